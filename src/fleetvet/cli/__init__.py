@@ -1,0 +1,36 @@
+"""The command line. Each command imports what is heavy only when it runs."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from fleetvet import __version__
+from fleetvet.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"fleetvet {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _fleetvet(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Which nodes of a GPU cluster to trust, which to drain, and why.
+
+    Exit status: 0 when every node is pass or warn; 1 when a node is fail or unknown, or there is a finding about the
+    fleet; 2 when the command could not run.
+    """
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, OSError) as error:
+        print(f"fleetvet: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,44 @@
+"""What a reader is given, and what it gives back."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from fleetvet.collect.files import File
+from fleetvet.records import Attribute, Finding, Status
+
+
+class Reading(NamedTuple):
+    """What one file says about one node."""
+
+    file: File
+    node: str | None  # None when the file is too damaged to tell
+    keys: tuple[str, ...] = ()  # in the grammar of `fleetvet.keys`
+    values: Sequence[float] | npt.NDArray[np.float64] = ()  # NaN: not measured
+    findings: Sequence[Finding] = ()
+    attributes: Sequence[Attribute] = ()
+    status: Status = "complete"
+    measured_at: float | None = None  # seconds since the epoch, where the file records it
+    proves_correct: bool = False
+    group: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Reader:
+    name: str
+    # Is given the first HEAD_BYTES of a file.
+    recognises: Callable[[bytes], object]
+    # Returns readings, or whatever `combine` takes. A ValueError or OSError makes the file unreadable evidence.
+    read: Callable[[File], Any]
+    # Is given what `read` returned for all of one node's files, and None for each that was unreadable.
+    combine: Callable[[list[tuple[File, Any]]], Iterable[Reading]] | None = None
+    # The names that the tool gives these files: one so named and not recognised is damaged, not foreign.
+    file_names: re.Pattern[str] | None = None
+    # 1 or more for a digest of other files. Where one run left both, the lower level is believed.
+    digest_level: int = 0
+    # Has a record per line, so that a large file can be read in pieces.
+    splittable: bool = False

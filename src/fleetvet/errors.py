@@ -1,0 +1,14 @@
+"""The one error that users are meant to see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """A command cannot run. The message names the file and the cause; the exit status is 2."""
+
+
+def suggest(word: str, known: Iterable[str], most: int = 1) -> str:
+    """The end of a message about a mistyped name, or "" when nothing is near."""
+    nearest = get_close_matches(word, known, most, cutoff=0.5)
+    return f"; did you mean {', '.join(nearest)}?" if nearest else ""

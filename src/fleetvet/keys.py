@@ -1,0 +1,62 @@
+"""The grammar of a measurement's key, which is SuperBench's: BENCHMARK[:TAG][/MODEL][/RUN]/METRIC[:RANK].
+
+Every source spells its keys this way, so that the later stages know no tool by name.
+"""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+RETURN_CODE = "return_code"
+
+_NAMED_DEVICE = re.compile(r"(?<![a-z0-9])(gpu_?|nvme|ib|mlx5_|nic)([0-9]{1,4})(?![0-9])", re.IGNORECASE)
+_KINDS = {"gpu": "gpu", "gpu_": "gpu", "nvme": "disk", "ib": "nic", "mlx5_": "nic", "nic": "nic"}
+_RANK = re.compile(r":([0-9]{1,6})\Z")
+_RUN = re.compile(r"/([0-9]{1,6})\Z")
+
+
+class Key(NamedTuple):
+    benchmark: str  # with its tag and model: "model-benchmarks:fp16/pytorch-bert"
+    metric: str
+    device_kind: str | None
+    device: int | None
+    peer_device: int | None  # the other end of a transfer such as gpu0_to_gpu3
+    sample: int
+
+
+@lru_cache(maxsize=1 << 18)
+def parse_key(key: str) -> Key:
+    rank = _RANK.search(key)
+    benchmark, _, metric = without_rank(key).rpartition("/")
+    sample = 0
+    if run := _RUN.search(benchmark):
+        benchmark, sample = benchmark[: run.start()], int(run[1])
+    # A device in the name is the real one: a rank only says which process measured it.
+    if named := [(_KINDS[word.lower()], int(number)) for word, number in _NAMED_DEVICE.findall(metric)]:
+        kind, device = named[0]
+        peer = next((number for other, number in named[1:] if other == kind), None)
+        return Key(benchmark, metric, kind, device, peer, sample)
+    if rank:
+        return Key(benchmark, metric, ranked_device_kind(benchmark), int(rank[1]), None, sample)
+    return Key(benchmark, metric, None, None, None, sample)
+
+
+def spell_key(benchmark: str, metric: str, rank: int | None = None, sample: int | None = None) -> str:
+    run = "" if sample is None else f"/{sample}"
+    return f"{benchmark}{run}/{metric}" + ("" if rank is None else f":{rank}")
+
+
+def without_rank(key: str) -> str:
+    return _RANK.sub("", key)
+
+
+def family_of(key_or_pattern: str) -> str:
+    """The benchmark without tag or model, by which a rule selects its keys."""
+    return key_or_pattern.partition("/")[0].partition(":")[0]
+
+
+def ranked_device_kind(benchmark: str) -> str:
+    """What the ranks of a benchmark count."""
+    if benchmark.startswith(("ib-", "perftest", "ibstat")):
+        return "nic"
+    return "cpu" if benchmark.startswith("cpu-") else "gpu"
