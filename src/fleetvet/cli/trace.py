@@ -1,0 +1,143 @@
+"""`fleetvet trace`."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from os.path import commonpath
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fleetvet.trace import NO_DEVICE_EVENTS
+
+if TYPE_CHECKING:
+    from fleetvet.trace.parse import Device, Trace
+    from fleetvet.trace.straggler import Job
+
+_LONGEST_NAME = 90
+
+
+def trace(
+    files: Annotated[list[Path], typer.Argument(help="PyTorch profiler traces, plain or gzipped.", metavar="FILE...")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print an object per file and device.")] = False,
+    top: Annotated[int, typer.Option(min=0, help="How many kernels to list for each device.")] = 5,
+) -> None:
+    """Where the device time of profiler traces went, and which rank the others wait for.
+
+    Exit status: 0 when every file gave figures, 1 when some did, 2 when none did.
+    """
+    from fleetvet.parallel import compute
+    from fleetvet.trace.parse import read_trace  # noqa: F401  # once, before the workers fork
+    from fleetvet.trace.straggler import find_jobs
+
+    files = list(dict.fromkeys(files))
+    read = partial(_read, top=top)
+    results = compute(read, files, processes=True) if len(files) > 1 else [read(files[0])]
+    devices: list[Device] = []
+    for file, result in zip(files, results, strict=True):
+        for message in [result] if isinstance(result, str) else result.caveats:
+            print(_printable(f"fleetvet: {file}: {message}"), file=sys.stderr)
+        devices += () if isinstance(result, str) else result.devices
+    if not devices:
+        raise typer.Exit(2)
+    jobs = find_jobs(device.breakdown for device in devices)
+    if as_json:
+        print(json.dumps(list(_json_rows(devices, jobs)), indent=1))
+    else:
+        _print_devices(devices)
+        print(*map(_printable, _conclusions(devices, jobs)), sep="\n")
+    if any(isinstance(result, str) for result in results):
+        raise typer.Exit(1)
+
+
+def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[str] = ()) -> None:
+    """Cells are plain text, and are never cut or wrapped to fit the terminal."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    headers = (Column(name, justify="left" if name in left else "right") for name in columns)
+    table = Table(*headers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for row in rows:
+        table.add_row(*(Text(_printable(cell)) for cell in row))
+    print(title)
+    Console(width=10_000).print(table)
+    print()
+
+
+def _read(file: Path, top: int) -> "Trace | str":
+    """The trace, or why it gives no figures."""
+    from fleetvet.trace.parse import read_trace
+
+    try:
+        with file.open("rb") as stream:
+            result = read_trace(stream, str(file), top)
+    except OSError as error:
+        return error.strerror or str(error)
+    except ValueError as error:
+        return str(error)
+    return result if result.devices else NO_DEVICE_EVENTS
+
+
+def _json_rows(devices: "list[Device]", jobs: "list[Job]") -> Iterator[dict[str, Any]]:
+    judged = {member: False for job in jobs if not job.undecided for member in job.ranks}
+    judged |= {straggler.breakdown: True for job in jobs for straggler in job.stragglers}
+    for device in devices:
+        member = device.breakdown
+        yield {
+            "file": member.file,
+            "rank": member.rank or 0,  # as torch.distributed counts a process that is on its own
+            "world_size": member.world_size,
+            "device": member.device,
+            "events": device.events,
+            **member.figures(),
+            "straggler": judged.get(member),
+            "top_kernels": [kernel._asdict() for kernel in device.top_kernels],
+        }
+
+
+def _print_devices(devices: "list[Device]") -> None:
+    from fleetvet.trace.breakdown import FIGURES
+
+    paths = [Path(device.breakdown.file).absolute() for device in devices]
+    folder = commonpath([path.parent for path in paths])
+    times, kernels = [], []
+    for device, path in zip(devices, paths, strict=True):
+        member = device.breakdown
+        who = [str(path.relative_to(folder)), "-" if member.rank is None else str(member.rank), str(member.device)]
+        times.append([*who, *map(_milliseconds, member.figures().values())])
+        for kernel in device.top_kernels:
+            name = kernel.name if len(kernel.name) <= _LONGEST_NAME else kernel.name[: _LONGEST_NAME - 3] + "..."
+            kernels.append([*who, _milliseconds(kernel.total_ns), f"{kernel.calls:,}", kernel.kind, name])
+            who = ["", "", ""]
+    who, left = ["file", "rank", "device"], ["file", "kind", "kernel"]
+    # The kernels come first, so that the breakdown and the straggler of a large job stay on the screen.
+    if kernels:
+        print_table("Top kernels", [*who, "ms", "calls", "kind", "kernel"], kernels, left)
+    figures = [name.removesuffix("_ns").replace("_", " ") for name in FIGURES]
+    print_table("Device time in ms", [*who, *figures], times, left)
+
+
+def _conclusions(devices: "list[Device]", jobs: "list[Job]") -> Iterator[str]:
+    for job in jobs:
+        ranks = job.describe() + (f" (the job of {job.ranks[0].file})" if len(jobs) > 1 else "")
+        if job.undecided:
+            yield f"Cannot look for a straggler in {ranks}: {job.undecided}."
+        elif not job.stragglers:
+            yield f"No straggler among {ranks}."
+        for straggler in job.stragglers:
+            yield f"Straggler among {ranks}: {straggler.describe()}. Its trace is {straggler.breakdown.file}."
+    for file in dict.fromkeys(device.breakdown.file for device in devices if device.breakdown.rank is None):
+        yield f"{file} tells no rank, so it is compared with no other; a name such as rank3.json would give it one."
+
+
+def _milliseconds(nanoseconds: int) -> str:
+    return "<0.001" if 0 < nanoseconds < 500 else f"{nanoseconds / 1e6:,.3f}"
+
+
+def _printable(text: str) -> str:
+    text = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    return text.encode(sys.stdout.encoding, errors="backslashreplace").decode(sys.stdout.encoding)

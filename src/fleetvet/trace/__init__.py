@@ -1,0 +1,13 @@
+"""Where the device time of PyTorch profiler traces went, and which rank of a job holds the others up."""
+
+BENCHMARK = "trace"
+GZIP_MAGIC = b"\x1f\x8b"
+NO_DEVICE_EVENTS = (
+    "the trace has no device events (kernels, copies or memsets with their times): "
+    "it was recorded on a CPU, or without ProfilerActivity.CUDA"
+)
+
+
+class CutTrace(ValueError):
+    def __str__(self) -> str:
+        return "the trace is cut short: its JSON never closes, so it gives no figures"

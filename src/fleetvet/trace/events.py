@@ -1,0 +1,117 @@
+"""Which events are a device's, and what they say, as arrays."""
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from enum import IntEnum
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import numpy.typing as npt
+
+from fleetvet.intervals import Intervals
+from fleetvet.trace.chunks import Event
+
+
+class Kind(IntEnum):
+    COMPUTE = 0
+    COMM = 1
+    MEMORY = 2
+
+
+# Older versions of PyTorch wrote the capitalised names.
+_KERNELS = ("kernel", "Kernel")
+_CATEGORIES = (*_KERNELS, "gpu_memcpy", "gpu_memset", "Memcpy", "Memset")
+
+# Only the function and its namespaces count: a compute kernel may well take an ncclComm as an argument.
+_COLLECTIVE = re.compile(
+    rb"""
+    "(?:void\ )? (?:_ZN?\d+ | (?:\w+::|\(anonymous\ namespace\)::)*)
+    (?:nccl | rccl | msccl
+       | cross_device_reduce_                                  # vLLM
+       | (?:one|two)_shot_all_reduce | multimem_(?:one_shot_)?all_(?:reduce|gather)  # PyTorch's symmetric memory
+    )
+    """,
+    re.VERBOSE,
+)
+_LATEST_US = Decimal(2**62 // 1000)  # so that a start and a duration add up within int64
+_NO_TIME = -(2**62)
+_MOST_DEVICES = 4096
+
+
+class DeviceEvents(NamedTuple):
+    """One entry per event in each field."""
+
+    devices: npt.NDArray[np.int64]
+    kinds: npt.NDArray[np.int8]
+    names: list[bytes]  # as JSON text
+    times: Intervals  # nanoseconds
+    timed: npt.NDArray[np.bool_]  # False where the profiler lost the times
+
+
+class _Arguments(msgspec.Struct, gc=False):
+    device: Any = None
+
+
+def select_device_events(events: list[Event]) -> DeviceEvents | None:
+    chosen = [event for event in events if event.cat in _CATEGORIES and event.ph == "X"]
+    if not chosen:
+        return None
+    names = [bytes(event.name) for event in chosen]
+    kinds = [
+        _kind_of_kernel(name) if event.cat in _KERNELS else Kind.MEMORY
+        for event, name in zip(chosen, names, strict=True)
+    ]
+    starts, lengths = _nanoseconds(event.ts for event in chosen), _nanoseconds(event.dur for event in chosen)
+    timed = (starts != _NO_TIME) & (lengths >= 0) & ((starts != 0) | (lengths != 0))
+    times = np.column_stack((starts, starts + lengths))
+    return DeviceEvents(_devices(chosen), np.array(kinds, dtype=np.int8), names, times, timed)
+
+
+def decode_name(name: bytes) -> str:
+    text = name.decode(errors="replace")
+    return str(msgspec.json.decode(text))
+
+
+@lru_cache(maxsize=2048)
+def _kind_of_kernel(name: bytes) -> Kind:
+    return Kind.COMM if _COLLECTIVE.match(name) else Kind.COMPUTE
+
+
+def _nanoseconds(fields: Iterable[msgspec.Raw]) -> npt.NDArray[np.int64]:
+    # Decimal, because a float64 cannot hold the nanoseconds of a long timestamp.
+    microseconds = _decode_all(fields, list[Decimal | None], "a ts or dur that is not a number")
+    return np.array(
+        [
+            round(time * 1000) if time is not None and time.is_finite() and time.copy_abs() < _LATEST_US else _NO_TIME
+            for time in microseconds
+        ],
+        dtype=np.int64,
+    )
+
+
+def _devices(events: list[Event]) -> npt.NDArray[np.int64]:
+    arguments = _decode_all((event.args for event in events), list[_Arguments | None], "args that are not an object")
+    # The process id is the device as well, unless a tool that merges traces has renumbered it.
+    devices = [
+        given.device if given and type(given.device) is int else _device_in_pid(bytes(event.pid))
+        for event, given in zip(events, arguments, strict=True)
+    ]
+    if min(devices) < 0 or max(devices) >= _MOST_DEVICES:
+        raise ValueError(f"a device event has no device number from 0 to {_MOST_DEVICES - 1} in args.device or pid")
+    return np.array(devices, dtype=np.int64)
+
+
+@lru_cache(maxsize=64)
+def _device_in_pid(pid: bytes) -> int:
+    number = re.fullmatch(rb'"?(?:GPU ?)?([0-9]{1,9})"?', pid)
+    return int(number[1]) if number else -1
+
+
+def _decode_all(fields: Iterable[msgspec.Raw], shape: Any, fault: str) -> Any:
+    try:
+        return msgspec.json.decode(b"[%b]" % b",".join(fields), type=shape)
+    except (ValueError, ArithmeticError) as error:
+        raise ValueError(f"a device event has {fault}") from error
