@@ -28,6 +28,14 @@ def _fleetvet(
     """
 
 
+for _name in ("result", "verify", "bundle", "trace", "cache"):
+    try:
+        _module = __import__(f"fleetvet.cli.{_name}", fromlist=["_"])
+    except ImportError:
+        continue
+    app.add_typer(_module.app, name=_name) if hasattr(_module, "app") else app.command()(getattr(_module, _name))
+
+
 def main() -> None:
     try:
         app()

@@ -7,6 +7,11 @@ from typing import IO, Any, NamedTuple, cast
 HEAD_BYTES = 16384
 
 
+def printable(path: str) -> str:
+    """A path whose bytes are not UTF-8 cannot go into JSON or Parquet as it is."""
+    return path.encode(errors="backslashreplace").decode()
+
+
 class File(NamedTuple):
     path: str
     node: str  # whose it is, going by the path; a file that names its nodes overrules this
@@ -15,6 +20,7 @@ class File(NamedTuple):
     in_node_folder: bool = False
     start: int = 0  # the piece to read: the lines that begin in [start, stop)
     stop: int | None = None
+    content: bytes | None = None  # all of a small file, so that it is opened once
 
     @property
     def name(self) -> str:
@@ -23,12 +29,14 @@ class File(NamedTuple):
     @property
     def url(self) -> str:
         """For messages and the store. It never holds credentials."""
-        return self.path if self.fs is None else str(self.fs.unstrip_protocol(self.path))
+        return printable(self.path if self.fs is None else self.fs.unstrip_protocol(self.path))
 
     def open(self) -> IO[bytes]:
         return open(self.path, "rb") if self.fs is None else cast(IO[bytes], self.fs.open(self.path, "rb"))
 
     def read(self, size: int = -1) -> bytes:
+        if self.content is not None:
+            return self.content if size < 0 else self.content[:size]
         with self.open() as stream:
             return stream.read(size)
 

@@ -36,9 +36,22 @@ class Reader:
     read: Callable[[File], Any]
     # Is given what `read` returned for all of one node's files, and None for each that was unreadable.
     combine: Callable[[list[tuple[File, Any]]], Iterable[Reading]] | None = None
-    # The names that the tool gives these files: one so named and not recognised is damaged, not foreign.
-    file_names: re.Pattern[str] | None = None
+    # Where the tool puts these files. One that lies there is read even if not recognised: it is damaged, not foreign.
+    usual_path: re.Pattern[str] | None = None
+    # The folders that must hold such a file, and its name.
+    required_in: tuple[re.Pattern[str], str] | None = None
     # 1 or more for a digest of other files. Where one run left both, the lower level is believed.
     digest_level: int = 0
     # Has a record per line, so that a large file can be read in pieces.
     splittable: bool = False
+
+
+def unreadable(file: File, node: str | None, cause: str, status: Status = "unreadable") -> Reading:
+    finding = Finding(
+        node=node,
+        check="evidence",
+        severity="unknown",
+        message=f"{file.url} cannot be read: {cause}",
+        action="Copy the file again, or repeat the run that writes it.",
+    )
+    return Reading(file, node, findings=[finding], status=status)

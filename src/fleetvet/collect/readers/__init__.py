@@ -1,1 +1,17 @@
-"""One module per kind of file. Each has a `READER`."""
+"""One module per kind of file. A file goes to the first reader that recognises it."""
+
+from fleetvet.collect.readers import (
+    superbench_monitor,
+    superbench_node_summary,
+    superbench_results,
+    superbench_summary,
+    superbench_sys_info,
+)
+
+READERS = (
+    superbench_results.READER,
+    superbench_monitor.READER,
+    superbench_sys_info.READER,
+    superbench_node_summary.READER,
+    superbench_summary.READER,
+)

@@ -1,0 +1,1 @@
+"""Baselines: the figures that a healthy node should reach."""

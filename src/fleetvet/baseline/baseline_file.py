@@ -1,0 +1,40 @@
+"""SuperBench's baseline.json: {metric: value}."""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+from fleetvet.atomic import write_text
+from fleetvet.errors import InputError
+from fleetvet.keys import without_rank
+
+
+def read_baseline(path: Path | None) -> dict[str, float]:
+    if path is None:
+        return {}
+    try:
+        document = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid JSON: {error}") from error
+    if not isinstance(document, dict):
+        raise InputError(f"{path}: a baseline is one JSON object of metrics and their values")
+    baseline = {}
+    for metric, value in document.items():
+        try:
+            # SuperBench writes 5.5e-05 as a string, and "nan" for a metric that no node had.
+            if value is not None and math.isfinite(number := float(value)):
+                baseline[metric] = value if type(value) is int else number
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(f"{path}: the value of {metric} is not a number: {value!r:.40}") from None
+    return baseline
+
+
+def write_baseline(path: Path, baseline: Mapping[str, float]) -> None:
+    write_text(path, json.dumps(baseline, indent=2, sort_keys=True) + "\n")
+
+
+def look_up(baseline: Mapping[str, float], key: str) -> float | None:
+    return baseline[key] if key in baseline else baseline.get(without_rank(key))

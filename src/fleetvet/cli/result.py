@@ -1,0 +1,94 @@
+"""`fleetvet result`: SuperBench's `sb result`, flag for flag."""
+
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+if TYPE_CHECKING:
+    from fleetvet.superbench.commands import Written
+
+app = typer.Typer(no_args_is_help=True, help="SuperBench's `sb result` commands, flag for flag.")
+
+DataFile = Annotated[str, typer.Option("--data-file", "-d", help="A results-summary.jsonl.")]
+RuleFile = Annotated[Path, typer.Option("--rule-file", "-r", help="A rule file.")]
+OutputDir = Annotated[Path | None, typer.Option(help="The folder to write to.", show_default="outputs/DATE_TIME")]
+Places = Annotated[
+    int, typer.Option(min=0, max=30, help="Decimals to show; significant digits below 1. 0 shows them all.")
+]
+
+
+@app.command()
+def summary(
+    data_file: DataFile,
+    rule_file: RuleFile,
+    output_dir: OutputDir = None,
+    output_file_format: Literal["md", "html", "excel"] = "md",
+    decimal_place_value: Places = 2,
+) -> None:
+    """Write the statistics that summary rules ask for."""
+    from fleetvet.superbench import commands
+
+    _finish(commands.summary(data_file, rule_file, _folder(output_dir), output_file_format, decimal_place_value))
+
+
+@app.command()
+def diagnosis(
+    data_file: DataFile,
+    rule_file: RuleFile,
+    baseline_file: Annotated[Path | None, typer.Option("--baseline-file", "-b", help="For variance rules.")] = None,
+    output_dir: OutputDir = None,
+    output_file_format: Literal["excel", "json", "jsonl", "md", "html"] = "excel",
+    output_all: Annotated[bool, typer.Option("--output-all", help="List every node, with its raw data.")] = False,
+    decimal_place_value: Places = 2,
+) -> None:
+    """List the nodes that break diagnosis rules. As in SuperBench, listing some is exit status 0."""
+    from fleetvet.superbench import commands
+
+    out = _folder(output_dir)
+    _finish(
+        commands.diagnosis(
+            data_file, rule_file, baseline_file, out, output_file_format, output_all, decimal_place_value
+        )
+    )
+
+
+@app.command()
+def generate_baseline(
+    data_file: DataFile,
+    summary_rule_file: Annotated[
+        Path, typer.Option("--summary-rule-file", "-sr", help="Says which metrics to take, and which to pool.")
+    ],
+    diagnosis_rule_file: Annotated[
+        Path | None, typer.Option("--diagnosis-rule-file", "-dr", help="Leave out the values that break these rules.")
+    ] = None,
+    baseline_file: Annotated[
+        Path | None, typer.Option("--baseline-file", "-b", help="A previous baseline, whose values are kept.")
+    ] = None,
+    output_dir: OutputDir = None,
+    decimal_place_value: Annotated[
+        int | None,
+        typer.Option(min=0, max=30, help="Decimals; significant digits below 1.", show_default="6 significant digits"),
+    ] = None,
+) -> None:
+    """Write a baseline.json from every node's figures."""
+    from fleetvet.superbench import commands
+
+    out = _folder(output_dir)
+    _finish(
+        commands.baseline(data_file, summary_rule_file, diagnosis_rule_file, baseline_file, out, decimal_place_value)
+    )
+
+
+def _folder(given: Path | None) -> Path:
+    return given.expanduser() if given else Path("outputs", time.strftime("%Y-%m-%d_%H-%M-%S"))
+
+
+def _finish(written: "Written") -> None:
+    path, findings = written
+    for finding in findings:
+        print(f"fleetvet: {finding.message}", file=sys.stderr)
+    print(f"Wrote {path}")
+    raise typer.Exit(int(any(finding.severity != "info" for finding in findings)))

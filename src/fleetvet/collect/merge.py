@@ -1,0 +1,145 @@
+"""All readings become one matrix. Where several files tell of one benchmark on one node, one of them is believed."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fleetvet.collect.partitions import Entry
+from fleetvet.errors import InputError
+from fleetvet.fleet import Flags, Fleet, Floats, Indices
+from fleetvet.records import Attribute, Finding
+
+MOST_CELLS = 1_000_000_000  # nodes times distinct keys: 8 GB
+MOST_FILES_PER_NODE = 65_535
+# Copying a folder gives its files times this close together, in any order.
+SAME_TIME_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class _Columns:
+    keys: list[str]
+    of_layout: dict[int, Indices]  # by the id of an entry's keys, which the entries of a partition share
+    benchmarks: dict[str, int]  # by folder name: with the tag, without the model
+    benchmark_of: Indices
+
+
+def merge(entries: list[Entry], expected: Iterable[str] = ()) -> Fleet:
+    by_node: dict[str, list[Entry]] = defaultdict(list)
+    about_fleet: list[Entry] = []
+    for entry in entries:
+        (about_fleet if entry.evidence.node is None else by_node[entry.evidence.node]).append(entry)
+    nodes = list(dict.fromkeys([*by_node, *expected]))
+    columns = _number_columns(entries)
+    if len(nodes) * len(columns.keys) > MOST_CELLS:
+        raise InputError(f"{len(nodes):,} nodes with {len(columns.keys):,} metrics exceed {MOST_CELLS:,} cells")
+    values = np.full((len(nodes), len(columns.keys)), np.nan)
+    origin = np.zeros(values.shape, dtype=np.uint16)
+    findings = [finding for entry in about_fleet for finding in entry.findings]
+    attributes: list[Attribute] = []
+    believed = np.zeros(len(columns.keys), dtype=bool)
+    for row, (node, own) in enumerate(by_node.items()):
+        if len(own) > MOST_FILES_PER_NODE:
+            raise InputError(f"node {node} has {len(own):,} files; the limit is {MOST_FILES_PER_NODE:,}")
+        if len(own) == 1:
+            where = columns.of_layout[id(own[0].keys)]
+            values[row, where], believed[where] = own[0].values, True
+            findings += own[0].findings
+            attributes += own[0].attributes
+            continue
+        groups = _most_believed_first(own)
+        own[:] = [entry for group in groups for entry in group]
+        findings += _merge_node(node, groups, columns, values[row], origin[row], believed)
+        latest = {(item.name, item.device_kind, item.device): item for entry in own[::-1] for item in entry.attributes}
+        attributes += latest.values()
+    keys = columns.keys
+    if not believed.all():
+        keys = [key for key, kept in zip(keys, believed, strict=True) if kept]
+        values, origin = values.compress(believed, axis=1), origin.compress(believed, axis=1)
+    evidence = [entry.evidence for own in (*by_node.values(), about_fleet) for entry in own]
+    return Fleet(nodes, keys, values, origin, evidence, attributes, findings)
+
+
+def _number_columns(entries: list[Entry]) -> _Columns:
+    column_of: dict[str, int] = {}
+    of_layout = {
+        identity: np.array([column_of.setdefault(key, len(column_of)) for key in keys], dtype=np.intp)
+        for identity, keys in {id(entry.keys): entry.keys for entry in entries}.items()
+    }
+    benchmarks: dict[str, int] = {}
+    benchmark_of = [benchmarks.setdefault(key.partition("/")[0], len(benchmarks)) for key in column_of]
+    return _Columns(list(column_of), of_layout, benchmarks, np.array(benchmark_of, dtype=np.intp))
+
+
+def _most_believed_first(entries: list[Entry]) -> list[list[Entry]]:
+    """The newest run first, and within a run the raw files before their digests."""
+    groups: dict[tuple[str, int], list[Entry]] = defaultdict(list)
+    for entry in entries:
+        groups[entry.run, entry.digest_level].append(entry)
+    run_time: dict[str, float] = {}
+    for run, level in sorted(groups, key=lambda group: (not any(entry.keys for entry in groups[group]), group[1])):
+        run_time.setdefault(run, _time_of(groups[run, level]))
+    return [groups[group] for group in sorted(groups, key=lambda group: (-run_time[group[0]], group))]
+
+
+def _time_of(group: list[Entry]) -> float:
+    """The earliest, since a file that records no time has the later time of its copying."""
+    return min(entry.evidence.measured_at for entry in [entry for entry in group if entry.keys] or group)
+
+
+def _merge_node(
+    node: str, groups: list[list[Entry]], columns: _Columns, row: Floats, origin: np.ndarray, believed: Flags
+) -> list[Finding]:
+    """Fills `row`, `origin` and `believed`, and returns the findings that still stand."""
+    findings: list[Finding] = []
+    owner = np.full(len(columns.benchmarks), -1)  # per benchmark, the group that is believed
+    first = 0
+    for number, group in enumerate(groups):
+        where = np.concatenate([columns.of_layout[id(entry.keys)] for entry in group])
+        values = np.concatenate([entry.values for entry in group])
+        source = np.repeat(np.arange(len(group)), [len(entry.keys) for entry in group])
+        measured = ~np.isnan(values)
+        told_by = owner[columns.benchmark_of[where]]
+        new = measured & (told_by < 0)
+        believed[where[told_by < 0]] = True
+        row[where[new]], origin[where[new]] = values[new], first + source[new]
+        rivals = [
+            earlier
+            for earlier, other in enumerate(groups[:number])
+            if other[0].run != group[0].run and abs(_time_of(other) - _time_of(group)) < SAME_TIME_SECONDS
+        ]
+        contested = (new | (measured & np.isin(told_by, rivals))) if rivals else new
+        if (differing := np.flatnonzero(contested & (row[where] != values))).size:
+            column = where[differing[0]]
+            kept = [entry for entries in groups for entry in entries][origin[column]]
+            findings.append(_told_twice(node, columns.keys[column], kept, group[source[differing[0]]]))
+        older_run = group[0].run != groups[0][0].run
+        if rivals or not (older_run and measured.any() and not new.any()):
+            findings += [
+                finding
+                for entry in group
+                for finding in entry.findings
+                if _owner_of(finding, columns, owner) in (-1, *rivals)
+            ]
+        owner[columns.benchmark_of[where[new]]] = number
+        first += len(group)
+    return findings
+
+
+def _owner_of(finding: Finding, columns: _Columns, owner: Indices) -> int:
+    benchmark = columns.benchmarks.get((finding.benchmark or "").partition("/")[0])
+    return -1 if finding.benchmark is None or benchmark is None else int(owner[benchmark])
+
+
+def _told_twice(node: str, key: str, one: Entry, other: Entry) -> Finding:
+    places = " and ".join(dict.fromkeys([one.evidence.path, other.evidence.path]))
+    return Finding(
+        node=node,
+        check="evidence",
+        severity="unknown",
+        metric=key,
+        message=f"two different results for {key} in {places}, and nothing tells which is newer",
+        action="Give one run's results for this node.",
+        evidence=other.evidence.path,
+    )

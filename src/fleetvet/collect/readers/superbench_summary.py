@@ -1,0 +1,86 @@
+"""results-summary.jsonl: a line per node."""
+
+import math
+import re
+import struct
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from fleetvet.collect.files import File
+from fleetvet.collect.readers import superbench_node_summary
+from fleetvet.collect.readers.flat_record import DECODER, FIRST_MEMBERS, read_record
+from fleetvet.collect.reading import Reader, Reading, unreadable
+from fleetvet.jsondata import decode
+
+_NODE = re.compile(rb'"node"\s*:\s*"([^"\\\x00-\x1f\x80-\xff]+)"')
+_MOST_LAYOUTS = 4  # a fleet whose keys keep changing is read faster without one
+
+
+class _Layout:
+    """Decodes lines whose keys are known straight into numbers, at twice the speed of building a dict."""
+
+    def __init__(self, keys: tuple[str, ...]) -> None:
+        self.keys = keys
+        names = {f"key{number}": key for number, key in enumerate(keys)}
+        fields: list[Any] = [("node", str), *((name, float, math.nan) for name in names)]
+        line = msgspec.defstruct("Line", fields, rename=names, forbid_unknown_fields=True, gc=False)
+        self._decode = msgspec.json.Decoder(line).decode
+        self._pack = struct.Struct(f"{len(keys)}d").pack
+
+    def read(self, file: File, line: bytes) -> Reading | None:
+        try:
+            fields = msgspec.structs.astuple(self._decode(line))
+        except (msgspec.DecodeError, ValueError):
+            return None
+        node = fields[0].strip()
+        return Reading(file, node, self.keys, np.frombuffer(self._pack(*fields[1:]))) if node else None
+
+
+def read(file: File) -> list[Reading]:
+    readings: list[Reading] = []
+    layout, layouts_made, lines_before = None, 0, None
+    shared_keys: dict[tuple[str, ...], tuple[str, ...]] = {}
+    for number, line in enumerate(file.lines(), 1):
+        if line.isspace():
+            continue
+        if layout and (reading := layout.read(file, line)):
+            readings.append(reading)
+            continue
+        try:
+            record = decode(line, DECODER)
+            if "node" not in record:
+                if not file.name.endswith(".jsonl") and len(list(islice(file.lines(), 2))) == 1:
+                    return superbench_node_summary.read(file)
+                raise ValueError('it has no "node"')
+            reading = read_record(file, record)
+        except ValueError as error:
+            if lines_before is None:
+                lines_before = sum(1 for _ in file._replace(start=0, stop=file.start).lines())
+            node = named[1].decode() if (named := _NODE.search(line)) else None
+            readings.append(unreadable(file, node, f"line {lines_before + number}: {error}"))
+            continue
+        readings.append(reading._replace(keys=shared_keys.setdefault(reading.keys, reading.keys)))
+        known = layout.keys if layout else ()
+        if layouts_made < _MOST_LAYOUTS and len(keys := tuple(dict.fromkeys(known + reading.keys))) > len(known):
+            layouts_made += 1
+            if not re.search(r'["\\\x00-\x1f]', "".join(keys)):  # msgspec allows none of these in a field's name
+                layout = _Layout(keys)
+    if not readings and not file.start:
+        raise ValueError("the file is empty")
+    return readings
+
+
+READER = Reader(
+    "superbench-summary",
+    re.compile(rb"\s*\{" + FIRST_MEMBERS).match,
+    read,
+    usual_path=re.compile(r"/results-summary\.jsonl\Z"),
+    digest_level=2,
+    splittable=True,
+)
+# For commands that take no other kind of file, so that a wrong one gets the cause and its line.
+ANY_FILE = replace(READER, usual_path=re.compile(""))

@@ -1,0 +1,61 @@
+"""sys_info.json: a node's inventory. It is {} when SuperBench did not run as root."""
+
+import re
+from typing import Any
+
+from fleetvet.collect.files import File
+from fleetvet.collect.readers.flat_record import DECODER
+from fleetvet.collect.reading import Reader, Reading
+from fleetvet.jsondata import decode
+from fleetvet.records import Attribute, describe_sku
+
+_OF_NODE = {
+    "cpu": ("CPU", "Model name"),
+    "memory": ("Memory", "total_capacity"),
+    "driver": ("Accelerator", "nvidia_info", "driver_version"),
+    "cuda": ("Accelerator", "nvidia_info", "cuda_version"),
+    "ofed": ("Network", "ofed_version"),
+    "product": ("System", "system_product"),
+}
+_OF_GPU = {
+    "model": ("product_name",),
+    "pci_address": ("pci", "pci_bus_id"),
+    "uuid": ("uuid",),
+    "serial": ("serial",),
+    "firmware": ("vbios_version",),
+}
+
+
+def read(file: File) -> list[Reading]:
+    inventory = decode(file.read(), DECODER)
+    gpus = _at(inventory, "Accelerator", "nvidia_info", "gpu") or []
+    gpus = gpus if isinstance(gpus, list) else [gpus]  # converted from XML, where one GPU is no list
+    attributes = [Attribute(file.node, name, _text(inventory, *path)) for name, path in _OF_NODE.items()]
+    attributes += [
+        Attribute(file.node, name, _text(gpu, *path), number, "gpu")
+        for number, gpu in enumerate(gpus)
+        for name, path in _OF_GPU.items()
+    ]
+    models = [_text(gpu, *_OF_GPU["model"]) for gpu in gpus]
+    mig = any(_text(gpu, "mig_mode", "current_mig") == "Enabled" for gpu in gpus)
+    attributes.append(Attribute(file.node, "sku", describe_sku(models, _text(inventory, *_OF_NODE["cpu"]), mig)))
+    return [Reading(file, file.node, attributes=[item for item in attributes if item.value not in ("", "N/A")])]
+
+
+def _at(tree: Any, *path: str) -> Any:
+    for name in path:
+        tree = tree.get(name) if isinstance(tree, dict) else None
+    return tree
+
+
+def _text(tree: Any, *path: str) -> str:
+    value = _at(tree, *path)
+    return value.strip() if isinstance(value, str) else ""
+
+
+READER = Reader(
+    "superbench-sys-info",
+    re.compile(rb'\s*\{\s*"(?:Accelerator|CPU|Memory|Network|PCIe|Storage|System)"\s*:\s*\{').match,
+    read,
+    usual_path=re.compile(r"/sys_info\.json\Z"),
+)

@@ -1,0 +1,121 @@
+"""From the sources that a user names to files, and whose each file is."""
+
+import glob
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+from fleetvet.collect.files import File, printable
+from fleetvet.collect.reading import Reader
+from fleetvet.errors import InputError
+from fleetvet.urls import absolute, is_url, open_filesystem, redact
+
+_UNDER_NODES = re.compile(r"(.*)(?:\A|/)nodes/([^/]+)/", re.DOTALL)
+_UNDER_BENCHMARKS = re.compile(r"(.*)/([^/]+)/benchmarks/[^/]+/rank[^/]+/", re.DOTALL)
+# Names that every node's file has, so that the folder is what tells the node.
+_COMMON_NAMES = {"results-summary.json", "results.json", "sys_info.json", "monitor.jsonl"}
+
+
+class NodeFolder(NamedTuple):
+    """nodes/NAME. It is listed in a partition, since listing a fleet's folders costs as much as reading them."""
+
+    path: str
+    fs: Any
+
+    @property
+    def node(self) -> str:
+        return printable(self.path.rpartition("/")[2])
+
+
+class Found(NamedTuple):
+    folders: list[NodeFolder]
+    files: list[File]
+    named: set[str]  # the URLs of files that the user gave by name, which must not be passed over
+
+
+def find(sources: Sequence[str], readers: Sequence[Reader], skip: Collection[str] = ()) -> Found:
+    """`skip` holds local paths that may lie inside a source and are not evidence, such as the output folder."""
+    folders: dict[NodeFolder, None] = {}
+    files: dict[File, None] = {}
+    named = set()
+    for source in sources:
+        fs, paths, is_glob = _expand(source)
+        for path in paths:
+            if is_glob and path in skip:
+                continue
+            if not (os.path.isdir(path) if fs is None else fs.isdir(path)):
+                files[file := _file_at(path, fs)] = None
+                if not is_glob:
+                    named.add(file.url)
+            elif PurePosixPath(path).parent.name == "nodes":
+                folders[NodeFolder(path, fs)] = None
+            else:
+                for folder, children, names in _walk(path, fs):
+                    children[:] = [child for child in children if f"{folder}/{child}" not in skip]
+                    if folder.rpartition("/")[2] == "nodes":
+                        folders.update((NodeFolder(f"{folder}/{child}", fs), None) for child in children)
+                        children.clear()
+                    paths_here = (f"{folder}/{name}" for name in _with_required(folder, names, readers))
+                    files.update((_file_at(here, fs), None) for here in paths_here if here not in skip)
+    inside_folders = {(folder.path, folder.fs) for folder in folders}
+    loose = [file for file in files if (f"{file.run}/nodes/{file.node}", file.fs) not in inside_folders]
+    return Found(list(folders), loose, named)
+
+
+def files_in(folder: NodeFolder, readers: Sequence[Reader]) -> list[File]:
+    node, run = folder.node, folder.path.rpartition("nodes/")[0].rstrip("/")
+    return [
+        File(f"{path}/{name}", node, run, folder.fs, in_node_folder=True)
+        for path, _, names in _walk(folder.path, folder.fs)
+        for name in _with_required(path, names, readers)
+    ]
+
+
+def _expand(source: str) -> tuple[Any, list[str], bool]:
+    """The file system, the paths, and whether the source was a glob."""
+    fs, path = open_filesystem(source) if is_url(source) else (None, absolute(source))
+    try:
+        if (os.path if fs is None else fs).exists(path):
+            return fs, [path.rstrip("/") or "/"], False
+        paths = sorted(glob.glob(path, recursive=True) if fs is None else fs.glob(path))
+    except Exception as error:  # each back end has errors of its own
+        raise InputError(f"{redact(source)}: {error}") from error
+    if not paths:
+        raise InputError(f"{redact(source)}: no such file or folder")
+    return fs, paths, True
+
+
+def _walk(top: str, fs: Any) -> Iterator[tuple[str, list[str], list[str]]]:
+    """Top down, in order, without hidden entries. A folder that cannot be listed is given as a file, which then
+    fails to open and so becomes a finding."""
+    errors: list[OSError] = []
+    # fsspec takes several times as long over a local tree, because it asks for every entry's status.
+    walk = os.walk(top, onerror=errors.append, followlinks=True) if fs is None else fs.walk(top, on_error="raise")
+    for folder, children, names in walk:
+        children[:] = sorted(
+            child for child in children if not child.startswith(".") and not (fs is None and _loops(folder, child))
+        )
+        yield folder.rstrip("/"), children, sorted(name for name in names if name and not name.startswith("."))
+    for error in errors:
+        parent, _, name = str(error.filename).rpartition("/")
+        yield parent, [], [name]
+
+
+def _loops(folder: str, child: str) -> bool:
+    path = f"{folder}/{child}"
+    return os.path.islink(path) and f"{os.path.realpath(folder)}/".startswith(f"{os.path.realpath(path)}/")
+
+
+def _with_required(folder: str, names: list[str], readers: Sequence[Reader]) -> list[str]:
+    required = (reader.required_in for reader in readers if reader.required_in)
+    return names + [name for folders, name in required if name not in names and folders.search(folder)]
+
+
+def _file_at(path: str, fs: Any) -> File:
+    if owner := _UNDER_NODES.match(path) or _UNDER_BENCHMARKS.match(path):
+        return File(path, printable(owner[2]), owner[1], fs, in_node_folder=True)
+    pure = PurePosixPath(path)
+    node = pure.parent.name if pure.name in _COMMON_NAMES else pure.stem
+    return File(path, printable(node), path.rpartition("/")[0], fs)

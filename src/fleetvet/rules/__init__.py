@@ -1,0 +1,1 @@
+"""SuperBench's rule files: reading them, matching their patterns to keys, and evaluating their criteria."""
