@@ -1,5 +1,8 @@
 import csv
+import os
 import random
+import subprocess
+import sys
 from collections import OrderedDict, defaultdict
 from itertools import product
 
@@ -147,3 +150,15 @@ def test_a_simulator_stays_warm_and_leaves_its_input_alone():
 def test_what_cannot_be_simulated_is_refused(work, cause):
     with pytest.raises(ValueError, match=cause):
         simulate(SMALL, work)
+
+
+def test_compiled_code_is_kept_on_disk_and_runs_without_wide_vectors(tmp_path):
+    code = """
+from fleetvet.cache import *
+from fleetvet.cache.compiled import keep_misses
+counters = simulate(Geometry(64, Tlb(1, 1), (Level(640, 10, 64),)), [*range(0, 640, 64), 0, 640, 64])
+print(*counters.level_misses, len(keep_misses.stats.cache_hits))
+"""
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_CPU_NAME": "generic"}
+    runs = [subprocess.check_output([sys.executable, "-c", code], env=env, text=True) for _ in range(2)]
+    assert runs == ["12 0\n", "12 1\n"]

@@ -6,7 +6,10 @@ Indices are unsigned where it matters, which spares numba's test for a negative 
 import numpy as np
 import numpy.typing as npt
 from numba import njit
+from numba.cpython.unsafe.numbers import trailing_zeros
 
+from fleetvet.cache.geometry import LANES
+from fleetvet.cache.lanes import lanes_holding, shift_lanes
 from fleetvet.cache.program import BACK, COLLAPSES, COUNT, DEPTH, FIRST, OWNED, PAST
 
 Signed = npt.NDArray[np.int64]
@@ -15,27 +18,37 @@ Floats = npt.NDArray[np.float32]
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def keep_misses(tags: Unsigned, block: int, addresses: Unsigned, missed: Unsigned) -> int:
+def keep_misses(tags: Unsigned, sets: int, ways: int, block: int, addresses: Unsigned, missed: Unsigned) -> int:
     """Ask one LRU cache for each address; write those that miss to `missed`, and return how many did.
 
-    A row of `tags` is a set, the most recent first; a tag is the block's number plus 1, and 0 is empty.
+    `tags` holds set after set, each the most recent first and padded to whole groups of `LANES`. A tag is the block's
+    number plus 1, and 0 is empty.
     """
-    one, sets, size = np.uint64(1), np.uint64(tags.shape[0]), np.uint64(block)
+    one, lanes, modulus, size = np.uint64(1), np.uint64(LANES), np.uint64(sets), np.uint64(block)
     shift = np.uint64(np.log2(block))
-    shifts, masks = one << shift == size, sets & (sets - one) == 0
+    shifts, masks = one << shift == size, modulus & (modulus - one) == 0
+    width = np.uint64(len(tags) // sets)
+    last_lanes = np.uint64((2 << (ways - 1) % LANES) - 1)
     count = np.uint64(0)
     for address in addresses:
         number = address >> shift if shifts else address // size
-        row = number & (sets - one) if masks else number % sets
-        tag = carried = number + one
-        # One pass both searches and moves the tags ahead of the hit down a place.
-        for way in range(tags.shape[1]):
-            tags[row, np.uint64(way)], carried = carried, tags[row, np.uint64(way)]
-            if carried == tag:
+        start = (number & (modulus - one) if masks else number % modulus) * width
+        tag = entering = number + one
+        if tags[start] == tag:
+            continue
+        # The tags ahead of the hit move down a place, with no branch on where it is: that cannot be predicted.
+        last = start + width - lanes
+        while start < last:
+            found, leaving = lanes_holding(tags, start, tag), tags[start + lanes - one]
+            shift_lanes(tags, start, entering, found ^ (found - one))
+            if found:
                 break
+            start, entering = start + lanes, leaving
         else:
+            found = lanes_holding(tags, start, tag)
+            shift_lanes(tags, start, entering, (found ^ (found - one)) & last_lanes)
             missed[count] = address
-            count += one
+            count += np.uint64(found == 0)
     return int(count)
 
 
@@ -48,34 +61,38 @@ def expand(
     Rounds of a collapsing loop that stay within the same granules as the round before are skipped: they hit in L1 and
     the TLB, and leave both as they were.
     """
-    filled, room = np.uint64(0), len(out) - len(addresses)
+    filled, room = np.uint64(0), np.uint64(len(out) - len(addresses))
     while at < len(steps) and filled <= room:
         first, past, count = np.uint64(steps[at, FIRST]), np.uint64(steps[at, PAST]), steps[at, COUNT]
-        depth, owned, back = np.uint64(steps[at, DEPTH]), np.uint64(steps[at, OWNED]), steps[at, BACK]
-        collapses, done = steps[at, COLLAPSES], rounds[depth]
+        depth, collapses, innermost = np.uint64(steps[at, DEPTH]), steps[at, COLLAPSES], steps[at, BACK] == at
+        left, moved = count - rounds[depth], 0
         while True:
-            run = count - done if collapses else 1
+            skipped = left - moved - 1 if collapses else 0
             for access in range(first, past):
-                address, stride = addresses[access], strides[depth, access]
-                out[filled] = address
+                stride = strides[depth, access]
+                out[filled] = address = addresses[access] + moved * stride
                 filled += np.uint64(1)
-                if run > 1 and stride:
-                    offset = address % granule if granule & (granule - 1) else address & (granule - 1)
-                    slack = granule - 1 - offset if stride > 0 else offset
-                    if slack < (run - 1) * abs(stride):
-                        run = np.int64(np.uint64(slack) // np.uint64(abs(stride))) + 1
-            if not count:
-                at += 1
+                if skipped and stride:
+                    skipped = min(skipped, _rounds_in_granule(address, stride, granule))
+            moved += 1 + skipped
+            if moved >= left or not innermost or filled > room:
                 break
-            done += run
-            ended = done == count
-            for access in range(owned, past):
-                addresses[access] += (run - count if ended else run) * strides[depth, access]
-            if ended or back != at or filled > room:
-                rounds[depth] = 0 if ended else done
-                at = at + 1 if ended else back
-                break
+        ended = moved >= left
+        if count:
+            moved -= count if ended else 0
+            rounds[depth] += moved
+            for access in range(np.uint64(steps[at, OWNED]), past):
+                addresses[access] += moved * strides[depth, access]
+        at = at + 1 if ended else steps[at, BACK]
     return at, int(filled)
+
+
+@njit(cache=True, inline="always", error_model="numpy")
+def _rounds_in_granule(address: int, stride: int, granule: int) -> int:
+    """How many more strides stay in the granule of `address`. Powers of two spare the slow divisions."""
+    offset = address % granule if granule & (granule - 1) else address & (granule - 1)
+    slack, step = granule - 1 - offset if stride > 0 else offset, abs(stride)
+    return slack // step if step & (step - 1) else slack >> int(trailing_zeros(step))  # type: ignore[call-arg]
 
 
 @njit(cache=True, nogil=True)

@@ -9,7 +9,8 @@ from typing import Any
 from fleetvet.errors import InputError, suggest
 from fleetvet.yamlfile import read_yaml
 
-MOST_ENTRIES = 1 << 27  # of all levels and the TLB together; each takes 8 bytes to simulate
+MOST_ENTRIES = 1 << 26  # of all levels and the TLB together; each takes 8 bytes to simulate
+LANES = 8  # the ways of a set are held in groups of this many
 HOST_CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
 
 _AMOUNT = re.compile(r"([0-9][0-9_]{0,20}) ?(?:([KMG])(?:i?B)?|B)?", re.IGNORECASE)

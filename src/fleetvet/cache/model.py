@@ -6,11 +6,11 @@ from math import gcd
 import numpy as np
 import numpy.typing as npt
 
-from fleetvet.cache.geometry import Geometry
+from fleetvet.cache.geometry import LANES, Geometry
 from fleetvet.cache.nests import Loop
 from fleetvet.cache.program import flatten
 
-BATCH = 1 << 13  # addresses that go through one level at a time
+BATCH = 1 << 15  # addresses that go through one level at a time
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Simulator:
     def __init__(self, geometry: Geometry) -> None:
         self._geometry = geometry
         tlb = geometry.tlb
-        self._tlb = np.zeros((tlb.entries // tlb.ways, tlb.ways), dtype=np.uint64)
-        self._levels = [np.zeros((level.sets, level.ways), dtype=np.uint64) for level in geometry.levels]
+        self._tlb = _cold(tlb.entries // tlb.ways, tlb.ways, geometry.page_size)
+        self._levels = [_cold(level.sets, level.ways, level.line) for level in geometry.levels]
 
     def run(self, work: Loop | npt.ArrayLike) -> Counters:
         """The counters of a loop nest, or of an array of byte addresses."""
@@ -56,16 +56,23 @@ class Simulator:
         from fleetvet.cache.compiled import keep_misses
 
         missed = np.empty_like(addresses)
-        misses[0] += keep_misses(self._tlb, self._geometry.page_size, addresses, missed)
+        misses[0] += keep_misses(*self._tlb, addresses, missed)
         # A level never hears from those below it, so each can take the whole batch that the one above missed.
-        for number, (tags, level) in enumerate(zip(self._levels, self._geometry.levels, strict=True), 1):
-            addresses = missed[: keep_misses(tags, level.line, addresses, missed)]
+        for number, level in enumerate(self._levels, 1):
+            addresses = missed[: keep_misses(*level, addresses, missed)]
             misses[number] += len(addresses)
 
 
 def simulate(geometry: Geometry, work: Loop | npt.ArrayLike) -> Counters:
     """The counters of a loop nest, or of an array of byte addresses, from cold."""
     return Simulator(geometry).run(work)
+
+
+def _cold(sets: int, ways: int, block: int) -> tuple[npt.NDArray[np.uint64], int, int, int]:
+    count = sets * -(-ways // LANES) * LANES
+    tags = np.zeros(count + LANES, dtype=np.uint64)
+    # Aligned, so that a group lies in one line of this machine's own cache.
+    return tags[-tags.ctypes.data // 8 % LANES :][:count], sets, ways, block
 
 
 def _checked(work: npt.ArrayLike) -> npt.NDArray[np.integer]:

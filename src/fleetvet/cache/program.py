@@ -12,7 +12,7 @@ MOST_ACCESSES = 10**12
 ADDRESS_LIMIT = 2**61  # an address, a stride times a count and their sum all fit int64
 
 # The columns of a step. It emits the accesses FIRST to PAST; if it has a COUNT it then ends a round of the loop at
-# DEPTH, whose body begins at step BACK and holds the accesses from OWNED to PAST.
+# DEPTH, whose body begins at step BACK and holds the accesses from OWNED to PAST. COLLAPSES: see `expand`.
 FIRST, PAST, COUNT, DEPTH, BACK, OWNED, COLLAPSES = range(7)
 
 

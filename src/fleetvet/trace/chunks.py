@@ -30,7 +30,7 @@ _DEPTH_CHANGE = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(25
 class Event(msgspec.Struct, gc=False):
     """Most events are the host's and are dropped, so all but the category stays undecoded."""
 
-    cat: Any = None
+    cat: str | None = None
     ph: Any = "X"
     name: msgspec.Raw = msgspec.Raw(b'""')
     pid: msgspec.Raw = msgspec.Raw(b"null")

@@ -1,7 +1,6 @@
 """Which events are a device's, and what they say, as arrays."""
 
 import re
-from collections.abc import Iterable
 from decimal import Decimal
 from enum import IntEnum
 from functools import lru_cache
@@ -23,7 +22,7 @@ class Kind(IntEnum):
 
 # Older versions of PyTorch wrote the capitalised names.
 _KERNELS = ("kernel", "Kernel")
-_CATEGORIES = (*_KERNELS, "gpu_memcpy", "gpu_memset", "Memcpy", "Memset")
+_CATEGORIES = {*_KERNELS, "gpu_memcpy", "gpu_memset", "Memcpy", "Memset"}
 
 # Only the function and its namespaces count: a compute kernel may well take an ncclComm as an argument.
 _COLLECTIVE = re.compile(
@@ -36,7 +35,9 @@ _COLLECTIVE = re.compile(
     """,
     re.VERBOSE,
 )
-_LATEST_US = Decimal(2**62 // 1000)  # so that a start and a duration add up within int64
+_EXACT_US = 2**50 / 1000
+_THOUSAND = Decimal(1000)
+_LATEST_US = 2**62 / 1001  # so that a start and a duration add up within int64
 _NO_TIME = -(2**62)
 _MOST_DEVICES = 4096
 
@@ -64,7 +65,7 @@ def select_device_events(events: list[Event]) -> DeviceEvents | None:
         _kind_of_kernel(name) if event.cat in _KERNELS else Kind.MEMORY
         for event, name in zip(chosen, names, strict=True)
     ]
-    starts, lengths = _nanoseconds(event.ts for event in chosen), _nanoseconds(event.dur for event in chosen)
+    starts, lengths = _nanoseconds([event.ts for event in chosen]), _nanoseconds([event.dur for event in chosen])
     timed = (starts != _NO_TIME) & (lengths >= 0) & ((starts != 0) | (lengths != 0))
     times = np.column_stack((starts, starts + lengths))
     return DeviceEvents(_devices(chosen), np.array(kinds, dtype=np.int8), names, times, timed)
@@ -80,20 +81,20 @@ def _kind_of_kernel(name: bytes) -> Kind:
     return Kind.COMM if _COLLECTIVE.match(name) else Kind.COMPUTE
 
 
-def _nanoseconds(fields: Iterable[msgspec.Raw]) -> npt.NDArray[np.int64]:
-    # Decimal, because a float64 cannot hold the nanoseconds of a long timestamp.
-    microseconds = _decode_all(fields, list[Decimal | None], "a ts or dur that is not a number")
-    return np.array(
-        [
-            round(time * 1000) if time is not None and time.is_finite() and time.copy_abs() < _LATEST_US else _NO_TIME
-            for time in microseconds
-        ],
-        dtype=np.int64,
-    )
+def _nanoseconds(fields: list[msgspec.Raw]) -> npt.NDArray[np.int64]:
+    fault = "a ts or dur that is not a number"
+    rough = np.array(_decode_all(fields, list[float | None], fault), dtype=np.float64)
+    usable = np.abs(rough) < _LATEST_US
+    times = np.rint(np.where(usable, rough, 0) * 1000).astype(np.int64)
+    # A float64 cannot hold the nanoseconds of a long timestamp.
+    long = np.flatnonzero(usable & (np.abs(rough) > _EXACT_US))
+    exact = _decode_all([fields[index] for index in long.tolist()], list[Decimal], fault)
+    times[long] = [round(time * _THOUSAND) for time in exact]
+    return np.where(usable, times, _NO_TIME)
 
 
 def _devices(events: list[Event]) -> npt.NDArray[np.int64]:
-    arguments = _decode_all((event.args for event in events), list[_Arguments | None], "args that are not an object")
+    arguments = _decode_all([event.args for event in events], list[_Arguments | None], "args that are not an object")
     # The process id is the device as well, unless a tool that merges traces has renumbered it.
     devices = [
         given.device if given and type(given.device) is int else _device_in_pid(bytes(event.pid))
@@ -110,8 +111,8 @@ def _device_in_pid(pid: bytes) -> int:
     return int(number[1]) if number else -1
 
 
-def _decode_all(fields: Iterable[msgspec.Raw], shape: Any, fault: str) -> Any:
+def _decode_all(fields: list[msgspec.Raw], shape: Any, fault: str) -> Any:
     try:
-        return msgspec.json.decode(b"[%b]" % b",".join(fields), type=shape)
+        return msgspec.json.decode(msgspec.json.encode(fields), type=shape, strict=False)
     except (ValueError, ArithmeticError) as error:
         raise ValueError(f"a device event has {fault}") from error
