@@ -1,0 +1,59 @@
+# The 56 active cases of the batch-matmul test of MindSpore AKG. Only the shapes are AKG's.
+# Its names repeat, so each begins with its place among all 72.
+cases:
+  - {name: 01-batch_matmul_001, batch: [4], m: 16, n: 48, k: 32, bias: [1], dtype: fp32, trans_b: true}
+  - {name: 03-batch_matmul_003, batch: [4], m: 16, n: 48, k: 32, bias: [4, 16, 48], dtype: fp32, trans_b: true}
+  - {name: 04-batch_matmul_004, m: 16, n: 48, k: 32, dtype: fp32, trans_a: true}
+  - {name: 05-batch_matmul_005, m: 16, n: 48, k: 32, dtype: fp32, trans_b: true}
+  - {name: 06-batch_matmul_006, batch: [4, 2], m: 16, n: 48, k: 32, bias: [1, 1], dtype: fp32}
+  - {name: 08-batch_matmul_008, batch: [4, 2], m: 16, n: 48, k: 32, bias: [4, 2, 16, 48], dtype: fp32}
+  - {name: 09-batch_matmul_009, batch: [4, 2], m: 16, n: 48, k: 32, dtype: fp32, trans_a: true}
+  - {name: 10-batch_matmul_010, batch: [8, 16], m: 128, n: 128, k: 64, dtype: fp32, trans_b: true}
+  - {name: 13-matmul_0053, m: 32000, n: 768, k: 20, dtype: fp32, trans_a: true}
+  - {name: 14-matmul_0060, m: 20, n: 768, k: 32000, dtype: fp32}
+  - {name: 15-matmul_0061, batch: [128], m: 768, n: 64, k: 128, dtype: fp32}
+  - {name: 17-matmul_0063, m: 32000, n: 768, k: 20, dtype: fp32}
+  - {name: 18-batch_matmul_001, m: 16, n: 48, k: 32, bias: [1], dtype: fp32, trans_b: true}
+  - {name: 19-batch_matmul_002, m: 16, n: 48, k: 32, bias: [48], dtype: fp32, trans_b: true}
+  - {name: 20-batch_matmul_003, m: 16, n: 48, k: 32, bias: [1, 1], dtype: fp32, trans_b: true}
+  - {name: 21-batch_matmul_004, m: 16, n: 48, k: 32, bias: [16, 1], dtype: fp32, trans_b: true}
+  - {name: 22-batch_matmul_005, m: 16, n: 48, k: 32, bias: [1, 48], dtype: fp32, trans_b: true}
+  - {name: 23-batch_matmul_006, m: 16, n: 48, k: 32, bias: [16, 48], dtype: fp32, trans_b: true}
+  - {name: 25-batch_matmul_001, batch: [1], m: 128, n: 128, k: 1, dtype: fp32}
+  - {name: 31-batch_matmul_007, batch: [64, 12], m: 128, n: 128, k: 64, dtype: fp32}
+  - {name: 32-batch_matmul_007, batch: [1, 12], m: 128, n: 128, k: 64, dtype: fp32}
+  - {name: 33-batch_matmul_001, batch: [1, 12], m: 128, n: 64, k: 128, dtype: fp32}
+  - {name: 34-batch_matmul_2D_001, m: 8192, n: 3072, k: 768, dtype: fp32}
+  - {name: 35-batch_matmul_2D_007, m: 64, n: 2, k: 768, dtype: fp32, trans_b: true}
+  - {name: 36-batch_matmul_2D_008, m: 8192, n: 768, k: 21128, dtype: fp32}
+  - {name: 37-batch_matmul_2D_009, m: 8192, n: 768, k: 3072, dtype: fp32, trans_b: true}
+  - {name: 38-batch_matmul_2D_012, m: 64, n: 768, k: 2, dtype: fp32}
+  - {name: 39-batch_matmul_2D_013, m: 8192, n: 768, k: 2, dtype: fp32}
+  - {name: 40-batch_matmul_2D_014, m: 8192, n: 768, k: 768, dtype: fp32}
+  - {name: 41-batch_matmul_2D_015, m: 64, n: 768, k: 768, dtype: fp32}
+  - {name: 42-batch_matmul_2D_016, m: 21128, n: 768, k: 8192, dtype: fp32, trans_b: true}
+  - {name: 43-batch_matmul_2D_017, m: 768, n: 768, k: 1280, dtype: fp32, trans_a: true}
+  - {name: 44-batch_matmul_4D_001, batch: [64, 16], m: 128, n: 128, k: 64, dtype: fp32, trans_b: true}
+  - {name: 45-batch_matmul_4D_002, batch: [8, 16], m: 128, n: 128, k: 64, dtype: fp32, trans_b: true}
+  - {name: 46-batch_matmul_4D_003, batch: [64, 16], m: 128, n: 64, k: 128, dtype: fp32}
+  - {name: 47-batch_matmul_4D_004, batch: [8, 16], m: 128, n: 64, k: 128, dtype: fp32}
+  - {name: 48-batch_matmul_3D_005, batch: [128], m: 128, n: 64, k: 768, dtype: fp16, trans_a: true}
+  - {name: 49-batch_matmul_4D_006, batch: [64, 12], m: 128, n: 64, k: 128, dtype: fp16}
+  - {name: 50-batch_matmul_3D_007, batch: [128], m: 768, n: 128, k: 64, dtype: fp16, trans_b: true}
+  - {name: 51-batch_matmul_4D_008, batch: [64, 12], m: 128, n: 128, k: 64, dtype: fp16, trans_b: true}
+  - {name: 52-batch_matmul_3D_009, batch: [128], m: 768, n: 64, k: 128, dtype: fp16}
+  - {name: 56-matmul_0043, m: 8192, n: 768, k: 3072, dtype: fp16, trans_b: true}
+  - {name: 57-matmul_0044, m: 8192, n: 3072, k: 768, dtype: fp16, trans_b: true}
+  - {name: 58-matmul_0048, m: 8192, n: 768, k: 768, dtype: fp16}
+  - {name: 61-matmul_0036, m: 768, n: 3072, k: 768, dtype: fp16}
+  - {name: 62-matmul_0035, m: 8192, n: 3072, k: 768, dtype: fp16}
+  - {name: 63-matmul_0052, m: 8192, n: 768, k: 3072, dtype: fp16}
+  - {name: 64-matmul_lenet_001_fp32, m: 1, n: 120, k: 784, bias: [120], dtype: fp32, trans_b: true}
+  - {name: 65-matmul_lenet_002_fp32, m: 1, n: 84, k: 120, bias: [84], dtype: fp32, trans_b: true}
+  - {name: 66-matmul_lenet_003_fp32, m: 1, n: 10, k: 84, bias: [10], dtype: fp32, trans_b: true}
+  - {name: 67-matmul_lenet_004_fp32, m: 10, n: 84, k: 1, dtype: fp32, trans_a: true}
+  - {name: 68-matmul_lenet_005_fp32, m: 1, n: 84, k: 10, dtype: fp32}
+  - {name: 69-matmul_lenet_006_fp32, m: 84, n: 120, k: 1, dtype: fp32, trans_a: true}
+  - {name: 70-matmul_lenet_007_fp32, m: 1, n: 120, k: 84, dtype: fp32}
+  - {name: 71-matmul_lenet_008_fp16, m: 120, n: 784, k: 1, dtype: fp16, trans_a: true}
+  - {name: 72-matmul_lenet_009_fp16, m: 1, n: 784, k: 120, dtype: fp32}

@@ -1,0 +1,114 @@
+"""A bundle's file: what can be told without torch, and without running any of it."""
+
+import hashlib
+import io
+import json
+import math
+import zipfile
+import zlib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from fleetvet.errors import InputError
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+TENSORS = "cases.safetensors"
+SCALARS = ("int", "bool", "float")
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """A float matches if |actual - expected| <= atol + rtol |expected|. Integers and bools must be equal."""
+
+    rtol: float
+    atol: float
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.rtol < math.inf and 0 <= self.atol < math.inf):
+            raise ValueError(f"a tolerance must be finite and not negative, not rtol {self.rtol}, atol {self.atol}")
+
+
+EXACT = Tolerance(0, 0)
+
+
+@dataclass(frozen=True)
+class Leaf:
+    name: str  # its place in the nest, such as ['logits'][0]
+    type: str  # one of SCALARS, or a tensor's dtype and shape: float32[2, 8]
+    tolerance: Tolerance = EXACT  # matters for an expected output
+
+
+@dataclass(frozen=True)
+class StoredCase:
+    method: str
+    number: int  # within its method, from 0
+    program: int
+    inputs: list[Leaf]
+    expected: list[Leaf] | None
+
+
+@dataclass(frozen=True)
+class Manifest:
+    torch: str
+    cases: list[StoredCase]
+
+    def to_json(self) -> str:
+        return json.dumps({"format": FORMAT, **asdict(self)}, indent=1)
+
+
+class Summary(NamedTuple):
+    sha256: str
+    manifest: Manifest | None  # None for ExecuTorch's format
+
+
+def program_name(number: int) -> str:
+    return f"programs/{number}.pt2"
+
+
+def is_bpte(content: bytes) -> bool:
+    return content[4:8] == b"BP08"
+
+
+def inspect_file(path: Path, sha256: str | None = None) -> Summary:
+    content = read_pinned(path, sha256)
+    return Summary(hashlib.sha256(content).hexdigest(), None if is_bpte(content) else unpack(content, path)[0])
+
+
+def read_pinned(path: Path, sha256: str | None) -> bytes:
+    """The bytes that are hashed are the bytes that get loaded, so the file cannot be swapped in between."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    if sha256 is not None and (found := hashlib.sha256(content).hexdigest()) != sha256.lower():
+        raise InputError(f"{path}: its SHA-256 is {found}, not the pinned {sha256}")
+    return content
+
+
+def unpack(content: bytes, path: Path) -> tuple[Manifest, dict[str, bytes]]:
+    """The manifest, and the members that it needs. Reading them checks their CRCs."""
+    if not content.startswith(b"PK"):
+        raise InputError(f"{path}: neither a fleetvet bundle nor an ExecuTorch bundled program (BP08)")
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            manifest = _parse_manifest(archive.read(MANIFEST), path)
+            names = {TENSORS, *(program_name(case.program) for case in manifest.cases)}
+            return manifest, {name: archive.read(name) for name in names}
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: a damaged bundle: {error}") from error
+
+
+def _parse_manifest(text: bytes, path: Path) -> Manifest:
+    document = json.loads(text)
+    if document["format"] != FORMAT:
+        raise InputError(f"{path}: a bundle of format {document['format']}; this fleetvet reads format {FORMAT}")
+    cases = []
+    for case in document["cases"]:
+        inputs = [Leaf(leaf["name"], leaf["type"]) for leaf in case["inputs"]]
+        expected = [Leaf(leaf["name"], leaf["type"], Tolerance(**leaf["tolerance"])) for leaf in case["expected"] or ()]
+        cases.append(StoredCase(case["method"], case["number"], case["program"], inputs, expected or None))
+    if not cases:
+        raise ValueError("it has no cases")
+    return Manifest(document["torch"], cases)

@@ -1,0 +1,77 @@
+"""`fleetvet bundle`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetvet.verify.request import DEFAULT_DEADLINE, HELP, BundleFile, Request
+
+app = typer.Typer(no_args_is_help=True, help="Make, inspect and run bundles: models with their expected outputs.")
+
+
+@app.command()
+def make(
+    source: Annotated[
+        str, typer.Argument(help="transformer, convnet, int32, or FILE.py:FUNCTION that returns a bundle.")
+    ],
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="The bundle to write, such as model.fvb.")],
+    seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="The seed of weights and inputs.")] = 0,
+) -> None:
+    """Write a bundle, and show it."""
+    from fleetvet.bundle.native import save_bundle
+    from fleetvet.bundle.source import bundle_from
+
+    save_bundle(bundle_from(source, seed), out)
+    show(out)
+
+
+@app.command()
+def show(file: Path) -> None:
+    """List a bundle's SHA-256, cases and tolerances, without running any of it."""
+    from fleetvet.bundle.archive import EXACT, FORMAT, inspect_file
+
+    sha256, manifest = inspect_file(file)
+    print(f"{file}\nsha256 {sha256}")
+    if manifest is None:
+        print("An ExecuTorch bundled program: `fleetvet bundle run` lists its cases.")
+        return
+    print(f"format {FORMAT}, made with torch {manifest.torch}")
+    for case in manifest.cases:
+        print(f"{case.method}, case {case.number}: ({', '.join(leaf.type for leaf in case.inputs)})")
+        for position, leaf in enumerate(case.expected or ()):
+            within = (
+                "exactly" if leaf.tolerance == EXACT else f"rtol {leaf.tolerance.rtol:g}, atol {leaf.tolerance.atol:g}"
+            )
+            print(f"  output {position}{f' ({leaf.name})' if leaf.name else ''}: {leaf.type}, {within}")
+        if not case.expected:
+            print("  no expected output")
+
+
+@app.command()
+def run(
+    files: Annotated[list[str], typer.Argument(help="Bundles or .bpte files, each as FILE or FILE@SHA256.")],
+    device: Annotated[list[str] | None, typer.Option(metavar="D", help=HELP["device"])] = None,
+    deadline: Annotated[float, typer.Option(metavar="SECONDS", help=HELP["deadline"])] = DEFAULT_DEADLINE,
+) -> None:
+    """Run bundles and nothing else, and list every case. A bundle is a program: run only those you trust."""
+    from fleetvet.bundle.archive import inspect_file
+    from fleetvet.verdicts import Verdicts
+    from fleetvet.verify.report import describe_findings
+    from fleetvet.verify.run import verify
+
+    bundles = tuple(map(BundleFile.parse, files))
+    host_only = all(inspect_file(Path(file.path)).manifest is None for file in bundles)  # as .bpte files are
+    result = verify(
+        Request(
+            devices=tuple(device or (["cpu"] if host_only else [])),
+            suites=(),
+            bundles=bundles,
+            builtin_models=False,
+            measure=False,
+            deadline_seconds=deadline,
+        )
+    )
+    cases = [f"{outcome.device}  {outcome.name}: {outcome.status}" for outcome in result.outcomes]
+    print(*cases, *describe_findings(result), sep="\n")
+    raise typer.Exit(Verdicts.of([result.node], result.findings).exit_status)

@@ -1,0 +1,37 @@
+"""`fleetvet verify`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetvet.verify.request import DEFAULT_DEADLINE, DEFAULT_OUT, HELP, request_from_options
+
+
+def verify(
+    device: Annotated[list[str] | None, typer.Option(metavar="D", help=HELP["device"])] = None,
+    suite: Annotated[list[str] | None, typer.Option(metavar="S", help=HELP["suite"])] = None,
+    case: Annotated[list[str] | None, typer.Option(metavar="NAME", help=HELP["case"])] = None,
+    bundle: Annotated[list[str] | None, typer.Option(metavar="FILE", help=HELP["bundle"])] = None,
+    expect_devices: Annotated[int | None, typer.Option(metavar="N", help=HELP["expect_devices"])] = None,
+    soak: Annotated[float, typer.Option(metavar="SECONDS", help=HELP["soak"])] = 0.0,
+    seed: Annotated[int | None, typer.Option(metavar="N", help=HELP["seed"])] = None,
+    deadline: Annotated[float, typer.Option(metavar="SECONDS", help=HELP["deadline"])] = DEFAULT_DEADLINE,
+    node: Annotated[str | None, typer.Option(metavar="NAME", help=HELP["node"])] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help=HELP["out"])] = Path(DEFAULT_OUT),
+) -> None:
+    """Check that this machine's devices compute correctly, and measure them."""
+    from fleetvet.verify.report import verify_and_report
+
+    request = request_from_options(
+        device=device,
+        suite=suite,
+        case=case,
+        bundle=bundle,
+        expect_devices=expect_devices,
+        soak=soak,
+        seed=seed,
+        deadline=deadline,
+        node=node,
+    )
+    raise typer.Exit(verify_and_report(request, out))

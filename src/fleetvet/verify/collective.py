@@ -1,0 +1,80 @@
+"""The job that the devices do together: an all-reduce and a copy between each pair, both checked exactly."""
+
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import torch
+import torch.distributed as dist
+
+from fleetvet.keys import spell_key
+from fleetvet.verify import hardware
+from fleetvet.verify.events import Device, Events, Measurement, Step
+from fleetvet.verify.measure import SAMPLES, check_copy, mean_seconds, random_words
+
+_BYTES = {"gpu": 1 << 28, "cpu": 1 << 22}
+_CALLS = 4  # to a sample; fixed, because every rank must make the same calls
+_SETUP_SECONDS = 60
+
+
+def exchange(device: Device, group: Sequence[Device], rendezvous: str, seed: int) -> Events:
+    """`rendezvous` is the path of a file that does not exist yet."""
+    yield Step("joining the all-reduce", _SETUP_SECONDS)
+    # All ranks are on this machine, so nothing listens on the network.
+    os.environ.update(NCCL_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
+    hardware.require_memory(torch.device(device.name), 8 * _BYTES[device.kind])  # and gives back what torch has cached
+    on_gpus = device.kind == "gpu"
+    dist.init_process_group(
+        "nccl" if on_gpus else "gloo",
+        init_method=f"file://{rendezvous}",
+        rank=group.index(device),
+        world_size=len(group),
+        device_id=torch.device(device.name) if on_gpus else None,
+    )
+    yield from _all_reduce(device, group, seed)
+    for sender, receiver in itertools.permutations(group, 2):
+        yield Step(f"a copy from {sender.label} to {receiver.label}")
+        if device in (sender, receiver):
+            yield from _copy(device, sender, receiver, group, seed)
+        dist.barrier()  # one pair at a time, so that none shares a link
+    hardware.synchronize(torch.device(device.name))
+    dist.destroy_process_group()
+
+
+def _all_reduce(device: Device, group: Sequence[Device], seed: int) -> Events:
+    yield Step("the all-reduce", _SETUP_SECONDS)
+    place, ranks = torch.device(device.name), len(group)
+
+    def share(rank: int) -> torch.Tensor:
+        """Whole numbers whose sum over all ranks is exact in fp32, in any order."""
+        words = random_words(2 * _BYTES[device.kind], seed + 2 * rank, place)
+        return words.bitwise_right_shift_(32).remainder_((1 << 24) // ranks - 1).add_(1).float()
+
+    expected = torch.zeros(_BYTES[device.kind] // 4, device=place)
+    for rank in range(ranks):
+        expected += share(rank)
+    total = share(group.index(device))
+    dist.all_reduce(total)
+    yield from check_copy(device, "all-reduce", f"an all-reduce over {ranks} devices", expected, total)
+    # NCCL's "bus bandwidth", which does not depend on the number of ranks.
+    moved = total.nbytes * 2 * (ranks - 1) / ranks
+    for sample, seconds in enumerate(_seconds_each(partial(dist.all_reduce, total.zero_()), place)):
+        yield device.measurement("allreduce", "bus_bw", moved / seconds / 1e9, sample)
+
+
+def _copy(device: Device, sender: Device, receiver: Device, group: Sequence[Device], seed: int) -> Events:
+    place = torch.device(device.name)
+    sent = random_words(_BYTES[device.kind], seed + 2 * group.index(sender), place)
+    if device == sender:
+        _seconds_each(partial(dist.send, sent, group.index(receiver)), place)
+        return
+    arrived = torch.zeros_like(sent)
+    metric = f"{sender.kind}{sender.number}_to_{receiver.kind}{receiver.number}_bw"
+    for sample, seconds in enumerate(_seconds_each(partial(dist.recv, arrived, group.index(sender)), place)):
+        yield Measurement(spell_key(device.benchmark("peer"), metric, sample=sample), sent.nbytes / seconds / 1e9)
+    yield from check_copy(device, "transfer", f"a copy from {sender.label}", sent, arrived)
+
+
+def _seconds_each(work: Callable[[], object], place: torch.device) -> list[float]:
+    return [mean_seconds(work, place, _CALLS) for _ in range(1 + SAMPLES)][1:]  # the first sets up the connection

@@ -1,0 +1,116 @@
+"""What a child process tells its parent. A job is a generator of these, and of `Finding` and `Attribute`.
+
+A child does not know its node's name: it leaves it empty, and the parent fills it in.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from fleetvet.keys import spell_key
+from fleetvet.records import Attribute, Finding, Severity, name_device
+
+BUSY = "busy"
+DRAIN = "Drain the node and have the device tested."
+
+
+class Measurement(NamedTuple):
+    key: str
+    value: float
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str  # torch's: cpu, cuda:0
+    number: int = 0  # nvidia-smi's where NVML answers, else torch's
+    model: str = ""
+    multiprocessors: int = 0
+    pci_address: str = ""
+    serial: str = ""
+    in_use: str = ""  # what shows that another job has it
+
+    @property
+    def kind(self) -> str:
+        return "gpu" if self.name.startswith("cuda") else "cpu"
+
+    @property
+    def label(self) -> str:
+        """Such as "GPU 3 (0000:4b:00.0, serial 1654)": tools number GPUs differently."""
+        details = ", ".join(filter(None, (self.pci_address, self.serial and f"serial {self.serial}")))
+        return name_device(self.kind, self.number) + (f" ({details})" if details else "")
+
+    def benchmark(self, name: str) -> str:
+        return f"cpu-verify-{name}" if self.kind == "cpu" else f"verify-{name}"
+
+    def measurement(self, benchmark: str, metric: str, value: float, sample: int | None = None) -> Measurement:
+        return Measurement(spell_key(self.benchmark(benchmark), metric, self.number, sample), value)
+
+    def attribute(self, name: str, value: str) -> Attribute:
+        return Attribute("", name, value, self.number, self.kind)
+
+    def finding(
+        self,
+        check: str,
+        severity: Severity,
+        message: str,
+        action: str = "",
+        *,
+        metric: str | None = None,
+        value: float | None = None,
+        reference: float | None = None,
+    ) -> Finding:
+        return Finding(
+            node=None,
+            device=self.number,
+            device_kind=self.kind,
+            check=check,
+            severity=severity,
+            message=f"{self.label}: {message}",
+            action=action,
+            metric=metric,
+            value=value,
+            reference=reference,
+        )
+
+    def busy(self, sign: str) -> Finding:
+        message = f"not judged, because another job is using it: {sign}"
+        return self.finding(BUSY, "unknown", message, "Verify the node again when it is idle.")
+
+
+HOST = Device("cpu")
+
+
+class Step(NamedTuple):
+    """Says what is about to be done, and restarts the deadline."""
+
+    what: str
+    extra_seconds: float = 0.0
+
+
+class Outcome(NamedTuple):
+    """One check on one device, clean ones too."""
+
+    device: str
+    check: str
+    name: str
+    status: Literal["passed", "failed", "not run", "not compared"]
+    digest: int | None = None  # of a rounded result, which devices of one model must agree on
+
+
+class Survey(NamedTuple):
+    """The GPUs as torch sees them."""
+
+    gpus: tuple[Device, ...] = ()
+    built_for_gpus: bool = False
+    error: str = ""  # torch's reason for seeing none
+    mig: bool = False
+
+
+class Settings(NamedTuple):
+    """The switches that decide how torch rounds."""
+
+    values: dict[str, str]
+
+
+Event = Step | Outcome | Measurement | Survey | Settings | Finding | Attribute
+Events = Iterator[Event]

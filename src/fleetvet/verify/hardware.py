@@ -1,0 +1,80 @@
+"""What every job needs of a torch device: known settings, its free memory, and waiting for it."""
+
+import os
+from pathlib import Path
+
+import torch
+
+from fleetvet.verify import host
+from fleetvet.verify.events import Device, Events, Settings, Step
+
+OUT_OF_MEMORY = (torch.OutOfMemoryError, MemoryError)
+GIB = 1 << 30
+
+_THREADS_PER_GPU = 4  # the processes of all GPUs share the host
+_OVERRIDES = ("NVIDIA_TF32_OVERRIDE", "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "HIPBLASLT_ALLOW_TF32")
+_REDUCED_PRECISION = (
+    "allow_fp16_reduced_precision_reduction",
+    "allow_bf16_reduced_precision_reduction",
+    "allow_fp16_accumulation",
+)
+
+
+def open_device(device: Device) -> Events:
+    """The first job of a device's process."""
+    yield Step("opening the device")
+    yield Settings(use_full_precision())
+    if device.kind == "cpu":
+        return
+    torch.set_num_threads(min(torch.get_num_threads(), _THREADS_PER_GPU))
+    try:
+        torch.cuda.set_device(device.name)
+        free, total = torch.cuda.mem_get_info()
+    except RuntimeError as error:
+        if "busy or unavailable" not in str(error):  # what a second process gets in exclusive mode
+            raise
+        yield device.busy("the driver says that it is busy or unavailable")
+        return
+    # NVML may be absent, or blind to other containers. Our own context and the driver take far less than this.
+    if total - free > max(2 * GIB, total // 20) and not torch.cuda.get_device_properties().is_integrated:
+        yield device.busy(f"{(total - free) / GIB:.1f} GiB of its memory are taken")
+
+
+def use_full_precision() -> dict[str, str]:
+    """Switch off every shortcut that rounds more than the dtype does, and say how things then stand."""
+    torch.set_grad_enabled(False)
+    torch.set_float32_matmul_precision("highest")
+    torch.backends.cudnn.allow_tf32 = False
+    for flag in _REDUCED_PRECISION:
+        setattr(torch.backends.cuda.matmul, flag, False)
+    if torch.version.hip:  # rocBLAS otherwise may add with atomics, in an order that differs from run to run
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    return {
+        "float32_matmul_precision": torch.get_float32_matmul_precision(),
+        "cudnn_allow_tf32": str(torch.backends.cudnn.allow_tf32),
+        **{flag: str(getattr(torch.backends.cuda.matmul, flag)) for flag in _REDUCED_PRECISION},
+        **{name: os.environ[name] for name in _OVERRIDES if name in os.environ},
+    }
+
+
+def synchronize(place: torch.device) -> None:
+    if place.type == "cuda":
+        torch.cuda.synchronize(place)
+
+
+def free_bytes(place: torch.device) -> int:
+    if place.type == "cpu":
+        return host.available_memory(Path("/"))
+    torch.cuda.empty_cache()
+    return torch.cuda.mem_get_info(place)[0]
+
+
+def require_memory(place: torch.device, needed: int) -> None:
+    """Asked beforehand, because a host that runs out kills a process instead of raising an error."""
+    if needed > (free := free_bytes(place)):
+        raise MemoryError(f"it needs {needed / GIB:,.1f} GiB of memory, and {free / GIB:,.1f} GiB are free")
+
+
+def shortage(error: BaseException) -> str:
+    return str(error).partition(". ")[0] or "out of memory"

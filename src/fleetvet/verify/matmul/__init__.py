@@ -1,0 +1,1 @@
+"""Batch matmuls whose right answer is known exactly."""

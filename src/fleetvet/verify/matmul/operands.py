@@ -1,0 +1,142 @@
+"""The inputs of each pattern. They depend on the seed and the case alone, so every device gets the same."""
+
+import math
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+
+from fleetvet.verify.matmul.precision import PRECISIONS
+from fleetvet.verify.matmul.suites import Case
+
+# Drawing every element would cost more than the product, so large operands repeat this many random values. It is a
+# prime, so that no tile, row or address bit lines up with the repeat.
+PERIOD = 65_521
+MOST_ROTATIONS = 16
+
+Draw = Callable[[int], npt.NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Operands:
+    case: Case
+    pattern: str
+    a: torch.Tensor  # (matrices, m, k)
+    b: torch.Tensor  # (matrices, k, n)
+    bias: torch.Tensor | None  # as the case shapes it
+    weights: torch.Tensor | None = None  # (1, n): projects each row of the result onto one number
+    picks: torch.Tensor | None = None  # (matrices, m or n, 1): where along k a selector is not zero
+    scales: torch.Tensor | None = None  # and what it is there
+
+    def stacked_bias(self) -> torch.Tensor:
+        """(matrices, 1 or m, n)"""
+        assert self.bias is not None
+        rows = self.bias.shape[-2] if self.bias.dim() > 1 else 1
+        return self.bias.expand(*self.case.batch, rows, self.case.n).reshape(-1, rows, self.case.n)
+
+
+def make_operands(case: Case, pattern: str, seed: int, device: torch.device) -> Iterator[Operands]:
+    """One set, or as many as a sparse A needs to reach all of k."""
+    source = _Source(case, np.random.default_rng([seed, zlib.crc32(f"{case.name} {pattern}".encode())]), device)
+    if pattern == "integers":
+        yield from _integers(source)
+    elif pattern == "dense":
+        weights = source.tiled((1, case.n), source.signs, torch.float64)
+        yield Operands(
+            case, pattern, source.a(source.floats), source.b(source.floats), source.bias(source.floats), weights
+        )
+    else:
+        yield _selector(source, pattern)
+
+
+@dataclass(frozen=True)
+class _Source:
+    case: Case
+    random: np.random.Generator
+    device: torch.device
+
+    def signs(self, count: int) -> npt.NDArray[np.int64]:
+        return self.random.integers(0, 2, count) * 2 - 1
+
+    def whole(self, largest: int) -> Draw:
+        """Never zero, so that no term or bias can go missing unseen."""
+        return lambda count: self.signs(count) * self.random.integers(1, largest + 1, count)
+
+    def floats(self, count: int) -> npt.NDArray[Any]:
+        """Every bit of the significand is random; sizes are from 1/16 to 1, which even fp8 holds as normal numbers."""
+        bits = PRECISIONS[self.case.dtype].input_bits
+        significands = self.signs(count) * self.random.integers(1 << (bits - 1), 1 << bits, count)
+        return np.ldexp(significands.astype(np.float64), -bits - self.random.integers(0, 4, count))
+
+    def powers_of_two(self, count: int) -> npt.NDArray[Any]:
+        return self.signs(count) * 2.0 ** self.random.integers(-2, 3, count)
+
+    def odd_words(self, count: int) -> npt.NDArray[np.int64]:
+        return self.random.integers(-(1 << 63), 1 << 63, count) | 1
+
+    def tiled(self, shape: tuple[int, ...], draw: Draw, dtype: torch.dtype | None = None) -> torch.Tensor:
+        count = math.prod(shape)
+        values = torch.from_numpy(draw(min(count, PERIOD))).to(dtype or PRECISIONS[self.case.dtype].dtype)
+        return values.to(self.device).repeat(-(-count // PERIOD))[:count].view(shape)
+
+    def a(self, draw: Draw) -> torch.Tensor:
+        return self._stack(self.case.m, self.case.k, self.case.trans_a, draw)
+
+    def b(self, draw: Draw) -> torch.Tensor:
+        return self._stack(self.case.k, self.case.n, self.case.trans_b, draw)
+
+    def bias(self, draw: Draw) -> torch.Tensor | None:
+        return None if self.case.bias is None else self.tiled(self.case.bias, draw)
+
+    def _stack(self, rows: int, columns: int, transposed: bool, draw: Draw) -> torch.Tensor:
+        if transposed:
+            return self.tiled((self.case.matrices, columns, rows), draw).mT
+        return self.tiled((self.case.matrices, rows, columns), draw)
+
+
+def _integers(source: _Source) -> Iterator[Operands]:
+    """Whole numbers so small that sum |a||b| + |bias| is exact."""
+    case, precision = source.case, PRECISIONS[source.case.dtype]
+    largest_bias = precision.exact_up_to // 8
+    budget = precision.exact_up_to - largest_bias
+    terms = min(case.k, budget)
+    largest_a = min(math.isqrt(budget // terms), 1 << precision.input_bits)
+    largest_b = min(budget // terms // largest_a, 1 << precision.input_bits)
+    b, bias = source.b(source.whole(largest_b)), source.bias(source.whole(largest_bias))
+    weights = source.tiled((1, case.n), source.odd_words, torch.int64)
+    if terms == case.k:
+        yield Operands(case, "integers", source.a(source.whole(largest_a)), b, bias, weights)
+        return
+    # Too long a sum for this dtype: a row keeps every stride-th term and the last, and the next row starts one on.
+    stride, rows = -(-case.k // (terms - 1)), case.matrices * case.m
+    first = int(source.random.integers(stride))
+    column_phase = torch.arange(case.k - 1, device=source.device) % stride
+    for rotation in range(min(-(-stride // rows), MOST_ROTATIONS)):
+        row_phase = (torch.arange(rows, device=source.device) + first + rotation * rows) % stride
+        a = source.a(source.whole(largest_a))
+        a[..., :-1].masked_fill_(column_phase != row_phase.view(case.matrices, case.m, 1), 0)
+        yield Operands(case, "integers", a, b, bias, weights)
+
+
+def _selector(source: _Source, pattern: str) -> Operands:
+    """One ±2^e in each row of A (mirrored: each column of B), so the result is the other operand's bits, moved."""
+    case = source.case
+    if pattern == "selector":
+        a, b = source.a(np.zeros), source.b(source.floats)
+        selecting = a
+    else:
+        a, b = source.a(source.floats), source.b(np.zeros)
+        selecting = b.mT
+    shape = (case.matrices, selecting.shape[1], 1)
+    # From the tail of k backwards, by a step that visits every position before any twice.
+    step = next(
+        step for step in range(int(source.random.integers(case.k)) + 1, 2 * case.k + 2) if math.gcd(step, case.k) == 1
+    )
+    picks = (-1 - step * torch.arange(math.prod(shape), device=source.device).view(shape)) % case.k
+    scales = source.tiled(shape, source.powers_of_two)
+    selecting.scatter_(2, picks, scales)
+    return Operands(case, pattern, a, b, source.bias(np.zeros), picks=picks, scales=scales)

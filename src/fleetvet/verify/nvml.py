@@ -1,0 +1,116 @@
+"""What NVIDIA's management library knows about a GPU. A question that it does not answer is left out."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from fleetvet.keys import spell_key
+from fleetvet.records import Severity
+from fleetvet.verify.events import DRAIN, Device, Events, Measurement, Step
+
+# The bits of nvmlClocksEventReasons. A power cap is how a healthy GPU runs at full load.
+_THROTTLES = {
+    0x4: "power cap",
+    0x8: "hardware slowdown",
+    0x20: "thermal slowdown",
+    0x40: "hardware thermal slowdown",
+    0x80: "power brake",
+}
+_HARMLESS_THROTTLE = "power cap"
+_BAD_COUNTERS: dict[str, tuple[Severity, str, str]] = {
+    "gpu_uncorrected_ecc": ("fail", "has had uncorrectable memory errors since the driver was loaded", DRAIN),
+    "gpu_remap_failure": ("fail", "could not remap a bad row of its memory", "Drain the node and replace the GPU."),
+    "gpu_remap_pending": ("warn", "has a bad row of memory that is not yet remapped", "Reset the GPU when it is idle."),
+}
+
+
+class Identity(NamedTuple):
+    number: int | None
+    uuid: str
+    serial: str
+    firmware: str
+    mig: bool
+    processes: int
+
+
+@cache
+def absence() -> str:
+    """Why NVML cannot be asked, or ""."""
+    try:
+        import pynvml
+    except ImportError:
+        return "nvidia-ml-py is not installed"
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError as error:
+        return f"NVML does not start: {error}"
+    return ""
+
+
+def identify(pci_address: str) -> Identity:
+    return Identity(
+        number=_ask(pci_address, "Index"),
+        uuid=_ask(pci_address, "UUID") or "",
+        serial=_ask(pci_address, "Serial") or "",
+        firmware=_ask(pci_address, "VbiosVersion") or "",
+        mig=bool((_ask(pci_address, "MigMode") or [0])[0]),
+        processes=len(_ask(pci_address, "ComputeRunningProcesses") or ()),
+    )
+
+
+def read_under_load(device: Device, sample: int) -> Events:
+    """Clock and temperature tell nothing about an idle GPU, so this is asked while it works."""
+    address = device.pci_address
+    # 0 is the die's sensor, 1 the SM clock.
+    readings = {"gpu_temperature": _ask(address, "Temperature", 0), "gpu_sm_clock": _ask(address, "ClockInfo", 1)}
+    yield from _measurements(device, readings, sample)
+    # The older name, because drivers before 535 lack the newer.
+    if (reasons := _ask(address, "CurrentClocksThrottleReasons")) is None:
+        return
+    throttles = [name for bit, name in _THROTTLES.items() if reasons & bit]
+    yield device.attribute("throttle", ", ".join(throttles) or "none")
+    if harmful := [name for name in throttles if name != _HARMLESS_THROTTLE]:
+        message = f"is throttled under load: {', '.join(harmful)}"
+        yield device.finding("health", "warn", message, "Check the node's cooling and power supply.")
+
+
+def read_counters(_host: Device, gpus: Sequence[Device]) -> Events:
+    """Run last and from the host's process, so that it counts this run's errors, those of a GPU that hung too."""
+    for gpu in gpus:
+        yield Step(f"reading the error counters of {gpu.label}")
+        milliwatts = _ask(gpu.pci_address, "EnforcedPowerLimit")
+        _, _, pending, failed = _ask(gpu.pci_address, "RemappedRows") or [None] * 4
+        # The arguments: corrected 0 or uncorrected 1, then volatile 0 or lifetime 1.
+        readings = {
+            "gpu_power_limit": milliwatts and milliwatts / 1000,
+            "gpu_corrected_ecc": _ask(gpu.pci_address, "TotalEccErrors", 0, 0),
+            "gpu_uncorrected_ecc": _ask(gpu.pci_address, "TotalEccErrors", 1, 0),
+            "gpu_uncorrected_ecc_lifetime": _ask(gpu.pci_address, "TotalEccErrors", 1, 1),
+            "gpu_remap_failure": failed,
+            "gpu_remap_pending": pending,
+        }
+        yield from _measurements(gpu, readings)
+        for metric, (severity, message, action) in _BAD_COUNTERS.items():
+            if count := readings[metric]:
+                key = spell_key("monitor", metric)
+                yield gpu.finding("health", severity, message, action, metric=key, value=count, reference=0)
+
+
+def _measurements(device: Device, readings: dict[str, Any], sample: int | None = None) -> Iterator[Measurement]:
+    for metric, value in readings.items():
+        if value is not None:
+            yield Measurement(spell_key("monitor", metric, device.number, sample), float(value))
+
+
+def _ask(pci_address: str, question: str, *arguments: int) -> Any:
+    """By PCI address, because NVML and CUDA number GPUs differently."""
+    if not pci_address or absence():
+        return None
+    import pynvml
+
+    try:
+        return getattr(pynvml, f"nvmlDeviceGet{question}")(
+            pynvml.nvmlDeviceGetHandleByPciBusId(pci_address), *arguments
+        )
+    except pynvml.NVMLError:
+        return None

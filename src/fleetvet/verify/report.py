@@ -1,0 +1,76 @@
+"""What the two forms of the command share: run, write the verdicts, and say what was found."""
+
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from fleetvet.atomic import write_text
+from fleetvet.keys import parse_key
+from fleetvet.records import name_device, verdict_of, worst_first
+from fleetvet.verdicts import Verdicts
+from fleetvet.verify.request import Request
+from fleetvet.verify.result import Result
+from fleetvet.verify.run import verify_machine
+
+MOST_FINDINGS_SHOWN = 8  # of one check on one device
+_UNITS = {"flops": "GFLOP/s", "bw": "GB/s", "time": "ms"}
+
+
+def verify_and_report(request: Request, out: Path) -> int:
+    """Returns the exit status."""
+    verdicts_path = out / "verdicts.json"
+    verdicts_path.unlink(missing_ok=True)
+    result_path = verify_machine(request, out)
+    result = Result.from_json(result_path.read_bytes())
+    verdicts = Verdicts.of([result.node], result.findings)
+    write_text(verdicts_path, verdicts.to_json(seed=result.seed))
+    print(*describe(result), f"Wrote {verdicts_path} and {result_path}", sep="\n")
+    return verdicts.exit_status
+
+
+def describe(result: Result) -> Iterator[str]:
+    facts = [attribute.value for attribute in result.attributes if attribute.name == "sku"]
+    yield ", ".join([result.node, *facts, f"seed {result.seed}"])
+    for section in (_outcomes(result), _speeds(result), describe_findings(result)):
+        if lines := list(section):
+            yield from ("", *lines)
+    yield from ("", f"{result.node}: {verdict_of(result.findings)}")
+
+
+def _outcomes(result: Result) -> Iterator[str]:
+    counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for outcome in result.outcomes:
+        counts[outcome.device, outcome.check][outcome.status] += 1
+    for (device, check), statuses in sorted(counts.items()):
+        yield f"  {device:8}{check:12}" + ", ".join(f"{count} {status}" for status, count in statuses.items())
+
+
+def _speeds(result: Result) -> Iterator[str]:
+    """A line for each metric: the median of its samples, on the worst device where there are several."""
+    samples: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for spelt, value in result.measurements.items():
+        key = parse_key(spelt)
+        if key.metric.rpartition("_")[2] in _UNITS:
+            is_pair = key.peer_device is not None
+            where = key.metric.removesuffix("_bw") if is_pair else name_device(key.device_kind, key.device)
+            samples[key.benchmark, "pair_bw" if is_pair else key.metric][where].append(value)
+    for (benchmark, metric), by_device in samples.items():
+        unit = _UNITS[metric.rpartition("_")[2]]
+        medians = sorted((statistics.median(values), where) for where, values in by_device.items())
+        worst, where = medians[-1 if unit == "ms" else 0]
+        figure = f"{worst:,.0f}" if worst >= 100 else f"{worst:.3g}"
+        yield f"  {f'{benchmark}/{metric}':40}{figure:>10} {unit}" + (f"  (worst: {where})" if len(medians) > 1 else "")
+
+
+def describe_findings(result: Result) -> Iterator[str]:
+    seen: Counter[tuple[object, ...]] = Counter()
+    for finding in worst_first(result.findings):
+        group = (finding.check, finding.severity, finding.device_kind, finding.device)
+        seen[group] += 1
+        if seen[group] <= MOST_FINDINGS_SHOWN:
+            yield f"{finding.severity.upper()} {finding.check}: {finding.message}"
+            if finding.action:
+                yield f"    {finding.action}"
+    if left_out := sum(max(count - MOST_FINDINGS_SHOWN, 0) for count in seen.values()):
+        yield f"and {left_out} more findings like these"

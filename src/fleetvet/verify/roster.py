@@ -1,0 +1,92 @@
+"""Which devices to check, and what it means that some are not there."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from fleetvet.records import Finding, Severity
+from fleetvet.verify.events import HOST, Device, Survey
+from fleetvet.verify.request import Request
+
+_VISIBILITY = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+
+
+class Roster(NamedTuple):
+    devices: list[Device]
+    findings: list[Finding]
+    whole_node: bool  # no accelerator of the node is left out
+
+
+def choose_devices(
+    request: Request, survey: Survey, on_bus: Mapping[str, str], environment: Mapping[str, str]
+) -> Roster:
+    """`on_bus` maps each accelerator's PCI address to its driver."""
+    asked = request.devices or ("auto",)
+    every_gpu = "auto" in asked or "cuda" in asked
+    gpus = [gpu for gpu in survey.gpus if every_gpu or gpu.name in asked]
+    unseen = {
+        address: driver for address, driver in on_bus.items() if address not in {gpu.pci_address for gpu in survey.gpus}
+    }
+    severity, cause = _why_unseen(survey, unseen, environment)
+    seen = f"torch sees {len(survey.gpus)} GPU{'s' * (len(survey.gpus) != 1)}"
+    # Counted, not matched by address: a virtual machine may show CUDA other addresses than the bus.
+    short_of_bus = len({gpu.pci_address for gpu in survey.gpus}) < len(on_bus)
+
+    findings = []
+    present = {"auto", "cpu", *(gpu.name for gpu in survey.gpus), *(["cuda"] if survey.gpus else [])}
+    for name in dict.fromkeys(asked):
+        if name not in present:
+            number = int(name.partition(":")[2]) if ":" in name else None
+            findings.append(_finding("fail", f"{name} was asked for, but {seen}: {cause}", number))
+    if request.expected_devices is not None and len(survey.gpus) < request.expected_devices:
+        findings.append(_finding("fail", f"{seen} of the {request.expected_devices} expected: {cause}"))
+    # A stated count excuses GPUs that are kept from this process, and never one that has failed.
+    elif every_gpu and short_of_bus and (request.expected_devices is None or severity == "fail"):
+        message = f"the PCI bus has {len(on_bus)} accelerators, but {seen} (not {', '.join(unseen)}): {cause}"
+        findings.append(_finding(severity, message))
+
+    total = max(len(survey.gpus), len(on_bus))
+    if len(gpus) < total and not findings:
+        message = f"only {len(gpus)} of the node's {total} accelerators were checked: this says nothing of the others"
+        findings.append(_finding("info", message))
+    findings += [gpu.busy(gpu.in_use) for gpu in gpus if gpu.in_use]
+    on_cpu = "cpu" in asked or ("auto" in asked and not gpus)
+    return Roster([gpu for gpu in gpus if not gpu.in_use] + [HOST] * on_cpu, findings, len(gpus) >= total)
+
+
+def visibility(environment: Mapping[str, str]) -> dict[str, str]:
+    """The variables that decide which GPU `cuda:0` is."""
+    return {name: environment[name] for name in _VISIBILITY if name in environment}
+
+
+def _why_unseen(survey: Survey, unseen: Mapping[str, str], environment: Mapping[str, str]) -> tuple[Severity, str]:
+    """A GPU that this process is kept from is not judged. One that it should reach and cannot is a fault."""
+    if not survey.built_for_gpus:
+        return "unknown", "this build of torch has neither CUDA nor ROCm"
+    if driverless := [address for address, driver in unseen.items() if driver in ("", "nouveau", "vfio-pci")]:
+        return "fail", f"no compute driver is bound to {', '.join(driverless)}"
+    if survey.error and "No CUDA GPUs" not in survey.error and "No HIP GPUs" not in survey.error:
+        return "fail", survey.error
+    limits = visibility(environment)
+    if environment.get("NVIDIA_VISIBLE_DEVICES", "all") != "all":
+        limits["NVIDIA_VISIBLE_DEVICES"] = environment["NVIDIA_VISIBLE_DEVICES"]
+    if limits:
+        return "unknown", "this process is limited by " + ", ".join(f"{name}={value}" for name, value in limits.items())
+    if survey.mig:
+        return "unknown", "MIG is on, and a process does not see every instance"
+    return "fail", survey.error or "the driver offers no more"
+
+
+def _finding(severity: Severity, message: str, number: int | None = None) -> Finding:
+    actions = {
+        "fail": "Drain the node; look at the driver, and for Xid errors in the kernel log.",
+        "unknown": "Run with a torch that reaches every GPU, or name the ones to check with --device.",
+    }
+    return Finding(
+        node=None,
+        check="devices",
+        severity=severity,
+        message=message,
+        action=actions.get(severity, ""),
+        device=number,
+        device_kind=None if number is None else "gpu",
+    )

@@ -1,0 +1,60 @@
+"""The job that lists the GPUs. It opens none of them."""
+
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fleetvet.records import Attribute, Finding, describe_sku
+from fleetvet.verify import host, nvml
+from fleetvet.verify.events import Device, Events, Step, Survey
+
+_ROOT = Path("/")
+
+
+def survey_machine(_host: Device) -> Events:
+    yield Step("listing the GPUs")
+    properties, error = _gpu_properties()
+    addresses = [f"{gpu.pci_domain_id:04x}:{gpu.pci_bus_id:02x}:{gpu.pci_device_id:02x}.0" for gpu in properties]
+    identities = [nvml.identify(address) for address in addresses]
+    numbers = [identity.number for identity in identities if identity.number is not None]
+    if len(set(numbers)) < len(properties):  # no NVML, or several MIG instances of one GPU
+        numbers = list(range(len(properties)))
+    gpus = []
+    for index, (seen, address, identity) in enumerate(zip(properties, addresses, identities, strict=True)):
+        facts = {"model": seen.name, "pci_address": address, "uuid": identity.uuid or str(seen.uuid)}
+        facts |= (
+            host.amd_identity(_ROOT, address)
+            if torch.version.hip
+            else {"serial": identity.serial, "firmware": identity.firmware}
+        )
+        gpu = Device(f"cuda:{index}", numbers[index], seen.name, seen.multi_processor_count, address, facts["serial"])
+        gpus.append(
+            replace(gpu, in_use=f"compute processes on it: {identity.processes}") if identity.processes else gpu
+        )
+        yield from (gpu.attribute(name, value) for name, value in facts.items() if value)
+
+    mig = any(nvml.identify(address).mig for address in {*addresses, *host.pci_accelerators(_ROOT)})
+    about_node = {
+        "sku": describe_sku([gpu.model for gpu in gpus], host.cpu_model(_ROOT), mig),
+        "driver": host.driver_version(_ROOT),
+        "cuda": torch.version.cuda or (torch.version.hip and f"ROCm {torch.version.hip}"),
+        "torch": str(torch.__version__),
+    }
+    yield from (Attribute("", name, value) for name, value in about_node.items() if value)
+    if gpus and not torch.version.hip and nvml.absence():
+        message = f"serial numbers, ECC counters, clocks and throttling were not read: {nvml.absence()}"
+        yield Finding(node=None, check="health", severity="info", message=message)
+    yield Survey(tuple(gpus), bool(torch.version.cuda or torch.version.hip), error, mig)
+
+
+def _gpu_properties() -> tuple[list[Any], str]:
+    """And why there are none. `init` raises the cause, such as a driver that is too old; `is_available` hides it."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            torch.cuda.init()  # type: ignore[no-untyped-call]
+        except (AssertionError, RuntimeError) as error:  # a build without CUDA asserts
+            return [], " ".join(str(error).split())
+    return [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())], ""

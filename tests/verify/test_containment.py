@@ -1,0 +1,87 @@
+"""Several CPU processes stand in for the devices of a node."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+
+import pytest
+from verify.sabotage import sabotaged
+
+from fleetvet.keys import parse_key
+from fleetvet.verify.events import Device
+from fleetvet.verify.matmul.suites import Case
+from fleetvet.verify.request import Request
+from fleetvet.verify.result import Result
+from fleetvet.verify.run import Run
+
+CASES = [Case(name="tiny", suite="mine", m=5, n=7, k=9)]
+
+
+@pytest.fixture
+def run():
+    with ExitStack() as cleanup:
+        yield Run(Request(builtin_models=False, seed=1), Result("node", 0, 1), cleanup)
+
+
+@pytest.fixture
+def start(run, tmp_path, monkeypatch):
+    def start(*faults):
+        workers = []
+        for number, fault in enumerate(faults):
+            with monkeypatch.context() as patch:
+                patch.setenv("PYTHONPATH", sabotaged(tmp_path / str(number), fault)["PYTHONPATH"])
+                workers.append(run.start(Device(f"cpu:{number}", number)))
+        return workers
+
+    return start
+
+
+def test_a_hang_a_crash_and_an_error_are_findings_and_the_rest_report(run, start):
+    faults = ["time.sleep(1000)", "os.kill(os.getpid(), signal.SIGSEGV)", "raise RuntimeError('CUDA error: Xid 79')"]
+    workers = start(*faults, "raise NotImplementedError('no kernel')", "pass")
+    run.job(workers, "devices", "hardware:open_device")
+    workers[0].deadline_seconds = 0.5
+    run.check(workers, CASES, [])
+    found = {finding.device: finding for finding in run.result.findings}
+    assert {device: finding.severity for device, finding in found.items()} == {
+        0: "fail",
+        1: "fail",
+        2: "fail",
+        3: "unknown",
+    }
+    for device, cause in enumerate(["hung", "Segmentation fault", "CUDA error: Xid 79", "no kernel"]):
+        assert cause in found[device].message
+    assert [(outcome.device, outcome.status) for outcome in run.result.outcomes] == [("cpu:4", "passed")]
+    assert [worker.alive for worker in workers] == [False] * 4 + [True]
+
+
+def test_the_odd_device_out_is_named_and_all_reduce_and_copies_are_checked(run, start):
+    # Repeatable and within rounding, so only the other devices can show it.
+    workers = start("pass", "result.view(-1).view(torch.int32)[0] ^= 1", "pass")
+    run.check(workers, [replace(CASES[0], patterns=("dense",))], [])
+    run.exchange(workers)
+    assert [(finding.device, finding.severity) for finding in run.result.findings] == [(1, "fail")]
+    passed = [outcome.check for outcome in run.result.outcomes if outcome.status == "passed"]
+    assert (passed.count("all-reduce"), passed.count("transfer")) == (3, 6)
+    assert {"bus_bw", "cpu0_to_cpu2_bw", "cpu2_to_cpu0_bw"} <= {
+        parse_key(key).metric for key in run.result.measurements
+    }
+
+
+def patched_all_reduce(statement):
+    return (
+        "import torch.distributed as dist\n"
+        "dist.sound = getattr(dist, 'sound', dist.all_reduce)\n"
+        f"dist.all_reduce = lambda tensor: (dist.sound(tensor), {statement})"
+    )
+
+
+@pytest.mark.parametrize(
+    ("statement", "device", "words"), [("tensor[3].add_(1)", 1, "element [3]"), ("os._exit(3)", None, "last step")]
+)
+def test_an_all_reduce_that_goes_wrong_fails_the_node(run, start, statement, device, words):
+    workers = start("pass", patched_all_reduce(statement))
+    run.check(workers, CASES, [])
+    run.exchange(workers)
+    (finding,) = run.result.findings
+    assert (finding.check, finding.severity, finding.device) == ("all-reduce", "fail", device)
+    assert words in finding.message

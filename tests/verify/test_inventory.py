@@ -1,0 +1,163 @@
+"""What is on the node, from synthetic sysfs trees and stand-ins for CUDA and NVML."""
+
+from types import SimpleNamespace
+
+import pynvml
+import pytest
+import torch
+
+from fleetvet.records import verdict_of
+from fleetvet.verify import hardware, host, nvml
+from fleetvet.verify.events import HOST, Device, Survey
+from fleetvet.verify.request import Request
+from fleetvet.verify.result import Result
+from fleetvet.verify.roster import choose_devices
+from fleetvet.verify.survey import survey_machine
+
+GPUS = tuple(Device(f"cuda:{number}", number, "H100", 132, f"0000:0{number}:00.0") for number in range(2))
+ON_BUS = {gpu.pci_address: "nvidia" for gpu in GPUS}
+BOTH, ONE = Survey(GPUS, True), Survey(GPUS[:1], True)
+TOO_OLD = Survey((), True, "The NVIDIA driver on your system is too old (found version 12020).")
+HIDDEN = {"CUDA_VISIBLE_DEVICES": "0"}
+
+
+@pytest.mark.parametrize(
+    ("asked", "survey", "on_bus", "environment", "checked", "verdict", "words"),
+    [
+        ({}, Survey(), {}, {}, "cpu", "pass", ""),
+        ({}, BOTH, ON_BUS, {}, "cuda:0 cuda:1", "pass", ""),
+        ({}, TOO_OLD, ON_BUS, {}, "cpu", "fail", "too old"),
+        ({}, Survey(), ON_BUS, {}, "cpu", "unknown", "neither CUDA nor ROCm"),
+        ({}, ONE, ON_BUS, {}, "cuda:0", "fail", "not 0000:01:00.0"),
+        ({}, ONE, {**ON_BUS, "0000:01:00.0": ""}, HIDDEN, "cuda:0", "fail", "no compute driver"),
+        ({}, ONE, ON_BUS, HIDDEN, "cuda:0", "unknown", "CUDA_VISIBLE_DEVICES=0"),
+        ({}, ONE._replace(mig=True), ON_BUS, {}, "cuda:0", "unknown", "MIG"),
+        ({"expected_devices": 1}, ONE, ON_BUS, HIDDEN, "cuda:0", "pass", "only 1 of"),
+        ({"expected_devices": 1}, ONE, ON_BUS, {}, "cuda:0", "fail", "PCI bus has 2"),
+        ({"expected_devices": 3}, BOTH, ON_BUS, {}, "cuda:0 cuda:1", "fail", "of the 3 expected"),
+        ({"devices": ("cuda",)}, Survey(), {}, {}, "", "fail", "cuda was asked for"),
+        ({"devices": ("cuda:1",)}, BOTH, ON_BUS, {}, "cuda:1", "pass", "only 1 of"),
+        ({"devices": ("cpu",)}, TOO_OLD, ON_BUS, {}, "cpu", "pass", "only 0 of"),
+    ],
+)
+def test_which_devices_are_checked(asked, survey, on_bus, environment, checked, verdict, words):
+    roster = choose_devices(Request(**asked), survey, on_bus, environment)
+    assert [device.name for device in roster.devices] == checked.split()
+    assert verdict_of(roster.findings) == verdict
+    assert words in " ".join(finding.message for finding in roster.findings)
+    assert (roster.whole_node and verdict == "pass") == (words == "")
+
+
+def write_tree(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text + "\n")
+
+
+def test_only_accelerators_on_the_bus_are_counted(tmp_path):
+    kinds = {"a100": "10de 030200", "nvswitch": "10de 068000", "bmc": "1a03 030000", "mi300": "1002 120000"}
+    devices = tmp_path / "sys/bus/pci/devices"
+    for name, kind in {**kinds, "virtual": kinds["a100"]}.items():
+        write_tree(devices / name, {"vendor": f"0x{kind[:4]}", "class": f"0x{kind[5:]}"})
+    (devices / "virtual/physfn").symlink_to("../a100")
+    (devices / "a100/driver").symlink_to("../../drivers/nvidia")
+    assert host.pci_accelerators(tmp_path) == {"a100": "nvidia", "mi300": ""}
+
+
+@pytest.mark.parametrize(
+    ("files", "room"),
+    [
+        ({"job/memory.max": "max"}, 1024000),
+        ({"job/memory.max": "5000", "job/memory.stat": "anon 1000\nfile 3000"}, 4000),
+        ({"memory/job/memory.limit_in_bytes": "700", "memory/job/memory.stat": "rss 1\ntotal_rss 200"}, 500),
+    ],
+)
+def test_free_memory_heeds_the_limit_of_a_job(tmp_path, files, room):
+    write_tree(tmp_path / "proc", {"meminfo": "MemAvailable:  1000 kB", "self/cgroup": "4:memory:/job\n0::/job/step"})
+    write_tree(tmp_path / "sys/fs/cgroup", files)
+    assert host.available_memory(tmp_path) == room
+
+
+@pytest.fixture
+def answers(monkeypatch):
+    """NVML's answers for any GPU. Only functions that nvidia-ml-py really has can be given one."""
+    known = {"HandleByPciBusId": lambda address: address}
+
+    def stand_in(question):
+        def ask(*arguments):
+            if question not in known:
+                raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+            return known[question](*arguments) if callable(known[question]) else known[question]
+
+        return ask
+
+    for name in [name for name in dir(pynvml) if name.startswith("nvmlDeviceGet")]:
+        monkeypatch.setattr(pynvml, name, stand_in(name.removeprefix("nvmlDeviceGet")))
+    monkeypatch.setattr(nvml, "absence", lambda: "")
+    return known
+
+
+def result_of(events):
+    result = Result("node", 0, 0)
+    for event in events:
+        result.add(event)
+    return result
+
+
+def test_the_survey_uses_nvml_numbers_and_a_busy_gpu_is_left_alone(answers, monkeypatch):
+    def properties(index):
+        ids = {"pci_domain_id": 0, "pci_bus_id": 0x4A + index, "pci_device_id": 0}
+        return SimpleNamespace(name="H100", uuid="u", multi_processor_count=132, **ids)
+
+    for name, stand_in in {
+        "init": lambda: None,
+        "device_count": lambda: 2,
+        "get_device_properties": properties,
+    }.items():
+        monkeypatch.setattr(torch.cuda, name, stand_in)
+    answers.update(Index={"0000:4a:00.0": 2, "0000:4b:00.0": 3}.get, Serial="1654", MigMode=[0, 1])
+    answers["ComputeRunningProcesses"] = lambda address: ["job"] * (address == "0000:4b:00.0")
+    *events, survey = survey_machine(HOST)
+    facts = {(fact.name, fact.device): fact.value for fact in result_of(events).attributes}
+    assert facts["sku", None].startswith("2x H100, ")
+    assert (facts["pci_address", 3], facts["serial", 2], facts["uuid", 2]) == ("0000:4b:00.0", "1654", "u")
+    roster = choose_devices(Request(), survey, {}, {})
+    assert [(device.name, device.number) for device in roster.devices] == [("cuda:0", 2)]
+    assert [(finding.check, finding.severity, finding.device) for finding in roster.findings] == [
+        ("busy", "unknown", 3)
+    ]
+
+
+@pytest.mark.parametrize(("free", "verdict"), [(79, "pass"), (30, "unknown")])
+def test_without_nvml_taken_memory_shows_another_job(monkeypatch, free, verdict):
+    monkeypatch.setattr(hardware, "use_full_precision", dict)
+    monkeypatch.setattr(torch.cuda, "set_device", lambda name: None)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (free << 30, 80 << 30))
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda: SimpleNamespace(is_integrated=0))
+    assert verdict_of(result_of(hardware.open_device(GPUS[0])).findings) == verdict
+
+
+@pytest.mark.parametrize(
+    ("volatile", "rows", "verdict"),
+    [(0, (5, 1, 0, 0), "pass"), (2, (0, 0, 0, 0), "fail"), (0, (0, 1, 1, 0), "warn"), (0, (0, 1, 0, 1), "fail")],
+)
+def test_error_counters(answers, volatile, rows, verdict):
+    uncorrected = {pynvml.NVML_VOLATILE_ECC: volatile, pynvml.NVML_AGGREGATE_ECC: 9}
+    answers.update(EnforcedPowerLimit=700_000, RemappedRows=rows)
+    answers["TotalEccErrors"] = lambda _, kind, counter: (
+        uncorrected[counter] if kind == pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED else 4
+    )
+    result = result_of(nvml.read_counters(HOST, GPUS[1:]))
+    assert verdict_of(result.findings) == verdict
+    wanted = {"power_limit": 700, "corrected_ecc": 4, "uncorrected_ecc": volatile, "uncorrected_ecc_lifetime": 9}
+    assert {name: result.measurements[f"monitor/gpu_{name}:1"] for name in wanted} == wanted
+
+
+@pytest.mark.parametrize(
+    ("reasons", "verdict"),
+    [(pynvml.nvmlClocksEventReasonSwPowerCap, "pass"), (pynvml.nvmlClocksEventReasonHwThermalSlowdown, "warn")],
+)
+def test_a_power_cap_is_normal_and_a_thermal_slowdown_is_not(answers, reasons, verdict):
+    answers.update(CurrentClocksThrottleReasons=reasons, ClockInfo=lambda _, kind: {pynvml.NVML_CLOCK_SM: 1980}[kind])
+    result = result_of(nvml.read_under_load(GPUS[0], 0))
+    assert (verdict_of(result.findings), result.measurements) == (verdict, {"monitor/0/gpu_sm_clock:0": 1980})
