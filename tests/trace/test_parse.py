@@ -95,6 +95,10 @@ def test_the_gpus_of_one_file_stay_apart(synthetic):
     assert [(d.breakdown.device, d.breakdown.busy_ns) for d in trace.devices] == [(1, 9000), (3, 5000)]
 
 
+def test_a_device_argument_that_is_no_number_leaves_the_pid(synthetic):
+    assert only(synthetic.text([synthetic.event(1, 1, device="cuda:2") | {"pid": 2}])).device == 2
+
+
 def test_the_device_argument_overrules_a_renumbered_pid(synthetic):
     assert only(synthetic.text([synthetic.event(1, 1, device=2) | {"pid": 90210}])).device == 2
 
@@ -147,6 +151,11 @@ def test_kernels_that_overlap_on_one_stream_count_once(synthetic):
     (device,) = read(synthetic.text([synthetic.event(10, 10), synthetic.event(15, 10), synthetic.event(16, 1)])).devices
     assert (device.breakdown.compute_ns, device.breakdown.idle_ns) == (15_000, 0)
     assert device.top_kernels == (("gemm", "compute", 3, 21_000),)
+
+
+def test_whole_numbers_may_have_a_point(synthetic):
+    breakdown = only(synthetic.text([synthetic.event(1, 2, device=3.0)], distributedInfo={"rank": 5.0}))
+    assert (breakdown.device, breakdown.rank) == (3, 5)
 
 
 def test_a_bare_array_with_old_categories(synthetic):

@@ -2,12 +2,15 @@ import gzip
 import json
 import subprocess
 import sys
+import zipfile
 
+import fsspec
 import pytest
 from support import SHARED, needs_shared
 
 from fleetvet.collect.files import HEAD_BYTES, File
 from fleetvet.collect.readers.profiler_trace import READER
+from fleetvet.collect.stage import collect
 from fleetvet.records import Attribute
 from fleetvet.trace.fleet import breakdown_per_rank, straggler_findings
 
@@ -29,11 +32,11 @@ def collected(all_readings):
 def two_nodes(write, synthetic):
     """Every rank sees its GPU as device 0, as under CUDA_VISIBLE_DEVICES."""
 
-    def collect(*computes):
+    def gather(*computes):
         paths = [write(f"{rank}.json.gz", synthetic.rank_text(rank, us)) for rank, us in enumerate(computes)]
         return collected(readings("a", *paths[:2]) + readings("b", *paths[2:]))
 
-    return collect
+    return gather
 
 
 def test_traces_are_recognised_by_content(synthetic):
@@ -61,6 +64,13 @@ def test_figures_become_measurements_of_the_device(write, synthetic):
     assert (reading.status, reading.findings, reading.measured_at) == ("complete", [], 1_700_000_000.002)
 
 
+def test_a_trace_is_read_from_another_file_system(synthetic, tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("t.json.gz", gzip.compress(synthetic.rank_text(0, 1500)))
+    trace = READER.read(File("t.json.gz", "a", "run", fsspec.filesystem("zip", fo=str(tmp_path / "a.zip"))))
+    assert trace.devices[0].breakdown.compute_ns == 1_500_000
+
+
 def test_the_time_of_recording_needs_a_clock_since_the_epoch(write, synthetic):
     based = write("a.json", synthetic.rank_text(0, 1, start_us=998_000, baseTimeNanoseconds=1_700_000_000 * 10**9))
     unbased = write("b.json", synthetic.rank_text(0, 1, start_us=998_000))
@@ -79,6 +89,19 @@ def test_a_straggler_is_a_warning_on_its_node(two_nodes):
     assert "rank 3" in finding.message
     assert finding.evidence.endswith("3.json.gz")
     assert straggler_findings(*two_nodes(1000, 1000, 1010, 1020)) == []
+
+
+@pytest.mark.parametrize("layout", ["nodes/{host}/job/{rank}.json.gz", "job/{rank}.json.gz"])
+def test_a_straggler_survives_collection(layout, write, synthetic, tmp_path):
+    for rank, (host, us) in enumerate(zip("aabb", [1000, 1010, 1500, 1020], strict=True)):
+        write(layout.format(host=host, rank=rank), synthetic.rank_text(rank, us, host_name=host))
+    fleet = collect([str(tmp_path)], readers=[READER])
+    assert (sorted(fleet.nodes), fleet.findings) == (["a", "b"], [])
+    rows = zip(fleet.nodes, fleet.values, strict=True)
+    measurements = {node: dict(zip(fleet.keys, values, strict=True)) for node, values in rows}
+    (finding,) = straggler_findings(measurements, fleet.attributes)
+    assert finding.node == "b"
+    assert finding.message.startswith("in the traces of 4 ranks, rank 2 ")
 
 
 def test_ranks_that_cannot_be_compared_are_told(two_nodes):

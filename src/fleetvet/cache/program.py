@@ -1,6 +1,7 @@
 """A loop nest flattened into the arrays that `compiled.expand` runs."""
 
 from collections.abc import Iterator
+from operator import index
 from typing import NamedTuple
 
 import numpy as np
@@ -57,8 +58,8 @@ def flatten(nest: Loop, fewest_ways: int) -> Program:
 def _checked_strides(access: Access, counts: tuple[int, ...]) -> Iterator[int]:
     if len(access.strides) != len(counts):
         raise ValueError(f"{access} needs one stride for each of the {len(counts)} loops around it")
-    reaches = [stride * (count - 1) for stride, count in zip(access.strides, counts, strict=True)]
-    lowest = access.base + sum(reach for reach in reaches if reach < 0)
+    reaches = [index(stride) * index(count - 1) for stride, count in zip(access.strides, counts, strict=True)]
+    lowest = index(access.base) + sum(reach for reach in reaches if reach < 0)
     highest = access.base + sum(reach for reach in reaches if reach > 0)
     if lowest < 0 or highest >= ADDRESS_LIMIT:
         raise ValueError(f"{access} reaches addresses from {lowest} to {highest}, outside 0 to 2**61")

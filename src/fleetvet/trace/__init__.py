@@ -10,4 +10,4 @@ NO_DEVICE_EVENTS = (
 
 class CutTrace(ValueError):
     def __str__(self) -> str:
-        return "the trace is cut short: its JSON never closes, so it gives no figures"
+        return "the trace is cut short: it is empty or its JSON never closes, so it gives no figures"

@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from io import BufferedReader
 from typing import IO, Any
@@ -102,12 +103,9 @@ def _leading_events(text: bytes) -> tuple[list[Event], bytes]:
     """The whole events that `text` begins with, and the rest."""
     # A guess is enough: text cut inside a string or a nested value does not decode.
     if guess := _last_gap(text):
-        try:
-            return _decode_events(b"".join((b"[", memoryview(text)[: guess.start() + 1], b"]"))), text[
-                guess.end() - 1 :
-            ]
-        except (ValueError, RecursionError):
-            pass
+        with suppress(ValueError, RecursionError):
+            events = _decode_events(b"".join((b"[", memoryview(text)[: guess.start() + 1], b"]")))
+            return events, text[guess.end() - 1 :]
     offsets, depths = _structure(text)
     if len(closing := offsets[depths < 0]):
         end = resume = int(closing[0])

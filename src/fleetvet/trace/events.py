@@ -53,7 +53,7 @@ class DeviceEvents(NamedTuple):
 
 
 class _Arguments(msgspec.Struct, gc=False):
-    device: Any = None
+    device: int | str | None = None
 
 
 def select_device_events(events: list[Event]) -> DeviceEvents | None:
@@ -72,8 +72,7 @@ def select_device_events(events: list[Event]) -> DeviceEvents | None:
 
 
 def decode_name(name: bytes) -> str:
-    text = name.decode(errors="replace")
-    return str(msgspec.json.decode(text))
+    return str(msgspec.json.decode(name.decode(errors="replace")))
 
 
 @lru_cache(maxsize=2048)
@@ -94,10 +93,12 @@ def _nanoseconds(fields: list[msgspec.Raw]) -> npt.NDArray[np.int64]:
 
 
 def _devices(events: list[Event]) -> npt.NDArray[np.int64]:
-    arguments = _decode_all([event.args for event in events], list[_Arguments | None], "args that are not an object")
+    arguments = _decode_all(
+        [event.args for event in events], list[_Arguments | None], "args with no whole number for the device"
+    )
     # The process id is the device as well, unless a tool that merges traces has renumbered it.
     devices = [
-        given.device if given and type(given.device) is int else _device_in_pid(bytes(event.pid))
+        given.device if given and isinstance(given.device, int) else _device_in_pid(bytes(event.pid))
         for event, given in zip(events, arguments, strict=True)
     ]
     if min(devices) < 0 or max(devices) >= _MOST_DEVICES:
@@ -107,7 +108,7 @@ def _devices(events: list[Event]) -> npt.NDArray[np.int64]:
 
 @lru_cache(maxsize=64)
 def _device_in_pid(pid: bytes) -> int:
-    number = re.fullmatch(rb'"?(?:GPU ?)?([0-9]{1,9})"?', pid)
+    number = re.fullmatch(rb'"?(?:GPU ?)?([0-9]{1,9})(?:\.0+)?"?', pid)
     return int(number[1]) if number else -1
 
 

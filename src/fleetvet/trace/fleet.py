@@ -24,20 +24,21 @@ class Recorder:
     def __init__(self) -> None:
         self._samples: Counter[tuple[str, int]] = Counter()
 
-    def record(self, node: str, breakdowns: Iterable[Breakdown]) -> tuple[dict[str, float], list[Attribute]]:
+    def record(
+        self, node: str, breakdowns: Iterable[Breakdown], first_sample: int = 0
+    ) -> tuple[dict[str, float], list[Attribute]]:
         measurements: dict[str, float] = {}
         attributes = []
         for breakdown in breakdowns:
             device = breakdown.device
-            sample = self._samples[node, device] or None
+            sample = first_sample + self._samples[node, device] or None
             self._samples[node, device] += 1
             for metric, value in breakdown.figures().items():
                 measurements[spell_key(BENCHMARK, metric, device, sample)] = float(value)
-            attributes += [
-                Attribute(node, spell_key(BENCHMARK, name, sample=sample), str(value), device, "gpu")
-                for name in _IDENTITY
-                if (value := getattr(breakdown, name)) is not None
-            ]
+            for name in _IDENTITY:
+                # Empty rather than absent, or an older trace's rank would show through.
+                text = "" if (known := getattr(breakdown, name)) is None else str(known)
+                attributes.append(Attribute(node, spell_key(BENCHMARK, name, sample=sample), text, device, "gpu"))
         return measurements, attributes
 
 
@@ -85,7 +86,7 @@ def _breakdowns(measurements: Measurements, attributes: Iterable[Attribute]) -> 
                 found[node, key.device, key.sample][key.metric] = round(value)
     for attribute in attributes:
         key = parse_key(attribute.name)
-        if key.benchmark == BENCHMARK and key.metric in _IDENTITY:
+        if key.benchmark == BENCHMARK and key.metric in _IDENTITY and attribute.value:
             given = attribute.value if key.metric == "file" else int(attribute.value)
             found[attribute.node, attribute.device, key.sample][key.metric] = given
     for (node, device, _), known in found.items():

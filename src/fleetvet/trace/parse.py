@@ -14,6 +14,7 @@ from fleetvet.trace.timeline import Kernel, Timeline
 # The profiler writes ts 0 for a start that it lost. In a trace whose clock does start at 0, more follows at once.
 _LONGEST_WAIT_AFTER_ZERO_NS = 60 * 10**9
 _RANK_IN_NAME = re.compile(r"(?<![a-z])(?<!local_)rank[-_]?([0-9]{1,7})(?![0-9])", re.IGNORECASE)
+_HOST_NAME = re.compile(r"[\w.-]{1,253}", re.ASCII)
 _STOPPED_EARLY = re.compile(r"Exceeded max GPU buffer count|stopped early\? = (?:1|true)")
 
 
@@ -58,7 +59,8 @@ def read_trace(stream: IO[bytes], file: str, top: int = 5, chunk_bytes: int = CH
     if any(_STOPPED_EARLY.search(str(metadata.get(log))) for log in ("INFO", "WARNING", "ERROR")):
         caveats.append("the profiler stopped early, as its buffers were full: the figures cover only what it kept")
     host = metadata.get("host_name")
-    return Trace(tuple(devices), host if isinstance(host, str) and host else None, tuple(caveats))
+    named_host = host if isinstance(host, str) and _HOST_NAME.fullmatch(host) else None
+    return Trace(tuple(devices), named_host, tuple(caveats))
 
 
 class _Gathered:
@@ -86,5 +88,5 @@ class _Gathered:
 
 
 def _whole_number(fields: Any, name: str) -> int | None:
-    text = str(fields.get(name)) if isinstance(fields, dict) else ""
+    text = str(fields.get(name)).removesuffix(".0") if isinstance(fields, dict) else ""
     return int(text) if re.fullmatch("[0-9]{1,19}", text) else None

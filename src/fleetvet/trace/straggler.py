@@ -82,7 +82,7 @@ def _main_devices(breakdowns: Iterable[Breakdown]) -> list[Breakdown]:
     """The busiest device of each trace, since a rank often touches GPU 0 besides its own; copies count once."""
     traces = _grouped(breakdowns, lambda member: (member.node, member.file))
     busiest = [max(devices, key=lambda member: member.busy_ns) for devices in traces]
-    copies = _grouped(busiest, lambda member: (member.node, member.rank, member.start_ns, *member.figures().values()))
+    copies = _grouped(busiest, lambda member: (member.rank, member.start_ns, *member.figures().values()))
     return [same[0] for same in copies]
 
 

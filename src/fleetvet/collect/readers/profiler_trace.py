@@ -6,16 +6,18 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from fleetvet.collect.files import HEAD_BYTES, File
-from fleetvet.collect.reading import Reader, Reading
+from fleetvet.collect.reading import Reader, Reading, unreadable
 from fleetvet.records import Finding, Severity
 from fleetvet.trace import BENCHMARK, GZIP_MAGIC, NO_DEVICE_EVENTS, CutTrace
 
 if TYPE_CHECKING:
+    from fleetvet.trace.fleet import Recorder
     from fleetvet.trace.parse import Trace
 
 # The events may lie past the head, behind the process groups of a large job or the properties of many devices.
 _OBJECT = re.compile(rb'\{.*?"(?:traceEvents|deviceProperties|distributedInfo)"\s*:\s*[\[{]', re.DOTALL)
 _BARE_ARRAY = re.compile(rb'\[\s*\{(?=.*?"ph"\s*:\s*"[A-Za-z]")(?=.*?"pid"\s*:)', re.DOTALL)
+_MOST_SAMPLES = 999_000  # a key has six digits for the sample
 _SINCE_EPOCH_NS = range(10**18, 2**63)  # from 2001 on; less counts from some other start
 
 
@@ -40,40 +42,41 @@ def _read(file: File) -> "Trace | str":
         return str(error)
 
 
-def _combine(traces: "list[tuple[File, Trace | str | None]]") -> Iterator[Reading]:
+def _combine(files: "list[tuple[File, Trace | str | None]]") -> Iterator[Reading]:
     from fleetvet.trace.fleet import Recorder
 
     recorder = Recorder()
-    measured = {
-        _node_of(file, trace) for file, trace in traces if trace and not isinstance(trace, str) and trace.devices
-    }
-    for file, trace in sorted(traces, key=lambda pair: pair[0].path):
+    any_measured = any(trace.devices for _, trace in files if trace and not isinstance(trace, str))
+    for file, trace in sorted(files, key=lambda pair: pair[0].path):
+        owner = file.node if file.in_node_folder else None
         if trace is None:
             continue
         if isinstance(trace, str):
-            cut = _finding(file, file.node, "unknown", trace, "Copy or record the trace again.")
-            yield Reading(file, file.node, findings=[cut], status="cut")
-            continue
-        node = _node_of(file, trace)
-        findings = [_finding(file, node, "info", caveat) for caveat in trace.caveats]
-        if not trace.devices:
+            yield unreadable(file, owner, trace, status="cut")
+        elif trace.devices:
+            yield _measured(file, trace, recorder)
+        else:
             # Beside a trace that does show the devices, this is a host process such as a data loader.
-            severity: Severity = "info" if node in measured else "unknown"
             action = "Record it with ProfilerActivity.CUDA, or take it out of the sources."
-            findings.append(_finding(file, node, severity, NO_DEVICE_EVENTS, action))
-        breakdowns = [device.breakdown for device in trace.devices]
-        measurements, attributes = recorder.record(node, breakdowns)
-        end_ns = max((member.start_ns + member.span_ns for member in breakdowns), default=0)
-        measured_at = end_ns / 10**9 if end_ns in _SINCE_EPOCH_NS else None
-        keys, values = tuple(measurements), list(measurements.values())
-        yield Reading(file, node, keys, values, findings, attributes, measured_at=measured_at)
+            empty = _finding(file, owner, "info" if any_measured else "unknown", NO_DEVICE_EVENTS, action)
+            yield Reading(file, owner, findings=[empty])
 
 
-def _node_of(file: File, trace: "Trace") -> str:
-    return file.node if file.in_node_folder else trace.host or file.node
+def _measured(file: File, trace: "Trace", recorder: "Recorder") -> Reading:
+    node, first_sample = file.node, 0
+    if trace.host and not file.in_node_folder:
+        # The host's other traces are combined apart, so only the name can keep their samples from meeting.
+        node, first_sample = trace.host, zlib.crc32(ascii(file.name).encode()) % _MOST_SAMPLES
+    breakdowns = [device.breakdown for device in trace.devices]
+    measurements, attributes = recorder.record(node, breakdowns, first_sample)
+    findings = [_finding(file, node, "info", caveat) for caveat in trace.caveats]
+    end_ns = max(member.start_ns + member.span_ns for member in breakdowns)
+    measured_at = end_ns / 10**9 if end_ns in _SINCE_EPOCH_NS else None
+    keys, values = tuple(measurements), list(measurements.values())
+    return Reading(file, node, keys, values, findings, attributes, measured_at=measured_at)
 
 
-def _finding(file: File, node: str, severity: Severity, message: str, action: str = "") -> Finding:
+def _finding(file: File, node: str | None, severity: Severity, message: str, action: str = "") -> Finding:
     return Finding(
         node=node,
         check="trace",
@@ -85,4 +88,6 @@ def _finding(file: File, node: str, severity: Severity, message: str, action: st
     )
 
 
-READER = Reader("profiler-trace", _recognises, _read, _combine, re.compile(r".*\.pt\.trace\.json(\.gz)?\Z"))
+READER = Reader(
+    "profiler-trace", _recognises, _read, combine=_combine, usual_path=re.compile(r"\.pt\.trace\.json(\.gz)?\Z")
+)
