@@ -42,7 +42,7 @@ def test_the_quick_suite_passes_with_torch_numpy_and_yaml_alone(bare_run):
     assert not [finding for finding in verdict_in(out)[1] if "slowed" not in finding["message"]]
     result = json.loads((out / "verify-result.json").read_text())
     passed = {outcome["check"] for outcome in result["outcomes"] if outcome["status"] == "passed"}
-    assert passed == {"matmul", "bundle", "memory", "soak"}
+    assert passed == {"matmul", "bundle", "measure", "memory", "soak"}
     assert result["settings"]["float32_matmul_precision"] == "highest"
     assert f"seed {result['seed']}" in done.stdout
 
@@ -81,8 +81,9 @@ def test_a_damaged_result_is_unreadable(bare_run, tmp_path, damage):
 def test_a_wrong_product_fails_the_node_and_its_command_repeats_it(tmp_path):
     environment = sabotaged(tmp_path / "fault", FLIP)
     done = fleetvet("verify", "--device", "cpu", "--suite", write_suite(tmp_path), "--out", tmp_path, env=environment)
-    verdict, (finding,) = verdict_in(tmp_path)
+    verdict, (finding, when_measuring) = verdict_in(tmp_path)
     assert (done.returncode, verdict, finding["check"], finding["device"]) == (1, "fail", "matmul", 0)
+    assert when_measuring["metric"] == "measure/fp32"
     assert "mine/tiny" in finding["message"]
     assert "element [1, 4, 6]" in finding["message"]
     assert not read(tmp_path / "verify-result.json")[0].proves_correct

@@ -28,6 +28,7 @@ HIDDEN = {"CUDA_VISIBLE_DEVICES": "0"}
         ({}, BOTH, ON_BUS, {}, "cuda:0 cuda:1", "pass", ""),
         ({}, TOO_OLD, ON_BUS, {}, "cpu", "fail", "too old"),
         ({}, Survey(), ON_BUS, {}, "cpu", "unknown", "neither CUDA nor ROCm"),
+        ({}, Survey((), True, "Found no NVIDIA driver on your system."), ON_BUS, {}, "cpu", "unknown", "Found no"),
         ({}, ONE, ON_BUS, {}, "cuda:0", "fail", "not 0000:01:00.0"),
         ({}, ONE, {**ON_BUS, "0000:01:00.0": ""}, HIDDEN, "cuda:0", "fail", "no compute driver"),
         ({}, ONE, ON_BUS, HIDDEN, "cuda:0", "unknown", "CUDA_VISIBLE_DEVICES=0"),

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from fleetvet.errors import InputError
 
 _PR_SET_PDEATHSIG = 1
+_NOT_BUILT_FOR_DEVICE = ("no kernel image is available", "BLAS_STATUS_NOT_SUPPORTED")
 
 
 class Stopped(NamedTuple):
@@ -40,7 +41,10 @@ def _explain(error: Exception) -> Stopped:
     if isinstance(error, InputError):
         return Stopped(str(error), blames_device=False)
     name = type(error).__name__
-    about_software = isinstance(error, ImportError | MemoryError | NotImplementedError) or name == "OutOfMemoryError"
-    about_software |= "no kernel image is available" in str(error)  # a torch that was not built for this GPU
+    about_software = (
+        isinstance(error, ImportError | MemoryError | NotImplementedError | OSError)
+        or name == "OutOfMemoryError"
+        or any(words in str(error) for words in _NOT_BUILT_FOR_DEVICE)
+    )
     first_line = str(error).strip().partition("\n")[0]
     return Stopped(f"{name}: {first_line[:500]}", blames_device=not about_software)

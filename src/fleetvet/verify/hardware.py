@@ -31,9 +31,10 @@ def open_device(device: Device) -> Events:
         torch.cuda.set_device(device.name)
         free, total = torch.cuda.mem_get_info()
     except RuntimeError as error:
-        if "busy or unavailable" not in str(error):  # what a second process gets in exclusive mode
+        # What a second process is told by a GPU in exclusive mode, and by one that another job has filled.
+        if not any(words in str(error) for words in ("busy or unavailable", "out of memory")):
             raise
-        yield device.busy("the driver says that it is busy or unavailable")
+        yield device.busy(str(error).partition("\n")[0])
         return
     # NVML may be absent, or blind to other containers. Our own context and the driver take far less than this.
     if total - free > max(2 * GIB, total // 20) and not torch.cuda.get_device_properties().is_integrated:

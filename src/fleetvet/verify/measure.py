@@ -7,6 +7,7 @@ import torch
 
 from fleetvet.verify import hardware, nvml
 from fleetvet.verify.events import DRAIN, Device, Events, Outcome, Step
+from fleetvet.verify.matmul.check import check_case
 from fleetvet.verify.matmul.compare import find_difference
 from fleetvet.verify.matmul.operands import make_operands
 from fleetvet.verify.matmul.precision import has_dtype
@@ -49,13 +50,17 @@ def check_copy(device: Device, check: str, what: str, sent: torch.Tensor, arrive
     yield Outcome(device.name, check, what, "failed" if difference else "passed")
 
 
-def measure_device(device: Device, seed: int) -> Events:
+def measure_device(device: Device, seed: int, command: str) -> Events:
     """What depends on the device alone, so that all devices may do it at once."""
     place = torch.device(device.name)
     sides = _GPU_SIDES if device.kind == "gpu" else _CPU_SIDES
     for dtype in DTYPES:
         if dtype in sides and has_dtype(place, dtype):
-            yield from _matmul_rate(device, Case(m=sides[dtype], n=sides[dtype], k=sides[dtype], dtype=dtype), seed)
+            case = Case(name=dtype, suite="measure", m=sides[dtype], n=sides[dtype], k=sides[dtype], dtype=dtype)
+            # A rate counts only for a product that is right, and this size reaches kernels that small cases do not.
+            for event in check_case(device, case, seed, f"{command} --device {device.name} --seed {seed}"):
+                yield event._replace(check="measure") if isinstance(event, Outcome) else event
+            yield from _matmul_rate(device, case, seed)
     torch.set_float32_matmul_precision("highest")
     if device.kind == "gpu":
         yield from _memory_bandwidth(device, seed)

@@ -64,6 +64,8 @@ def _why_unseen(survey: Survey, unseen: Mapping[str, str], environment: Mapping[
         return "unknown", "this build of torch has neither CUDA nor ROCm"
     if driverless := [address for address, driver in unseen.items() if driver in ("", "nouveau", "vfio-pci")]:
         return "fail", f"no compute driver is bound to {', '.join(driverless)}"
+    if "Found no NVIDIA driver" in survey.error:  # yet none is unbound: a container that was given no GPU
+        return "unknown", survey.error
     if survey.error and "No CUDA GPUs" not in survey.error and "No HIP GPUs" not in survey.error:
         return "fail", survey.error
     limits = visibility(environment)

@@ -134,7 +134,7 @@ class Run:
             self.job(workers, "bundle", "models:check_bundles", bundles, self.command)
 
     def measure(self, workers: Sequence[Worker], host_worker: Worker) -> None:
-        self.job(workers, "measure", "measure:measure_device", self.request.seed)
+        self.job(workers, "measure", "measure:measure_device", self.request.seed, self.command)
         for worker in workers:
             self.job([worker], "measure", "measure:measure_host_link", self.request.seed)
         if any(worker.alive for worker in workers):  # on a node that is all busy, it would disturb the job

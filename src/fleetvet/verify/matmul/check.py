@@ -37,7 +37,7 @@ def check_cases(device: Device, cases: Sequence[Case], seed: int, command: str) 
         arguments = ["--device", device.name, "--suite", case.suite, "--case", case.name, "--seed", str(seed)]
         try:
             hardware.require_memory(place, bytes_needed(case, place))
-            yield from _check_case(device, case, seed, f"{command} {shlex.join(arguments)}")
+            yield from check_case(device, case, seed, f"{command} {shlex.join(arguments)}")
         except hardware.OUT_OF_MEMORY as error:
             message = f"case {case.describe()} was not run: {hardware.shortage(error)}"
             yield device.finding("matmul", "unknown", message, _NEEDS_ROOM, metric=case.label)
@@ -65,7 +65,7 @@ def check_product(operands: Operands) -> tuple[Mismatch | None, int | None]:
     return None, digest(result)
 
 
-def _check_case(device: Device, case: Case, seed: int, repeat: str) -> Events:
+def check_case(device: Device, case: Case, seed: int, repeat: str) -> Events:
     dense_digest = None
     for pattern in case.patterns:
         step = Step(f"case {case.describe()}", case.flops / SLOWEST_CPU_FLOPS if device.kind == "cpu" else 0)
@@ -97,6 +97,6 @@ def _wrong_product(device: Device, operands: Operands, mismatch: Mismatch, repea
 def _sees_planted_error(pattern: str, seed: int, place: torch.device) -> bool:
     """The checksums are formed on the device under test. One that returned only zeros would otherwise pass."""
     operands = next(make_operands(Case(m=8, n=8, k=8), pattern, seed, place))
-    result = multiply(operands)
+    result = (operands.a[..., None] * operands.b[:, None]).sum(2)  # no matmul, whose own fault would go unreported
     result[0, 3, 5] = 2.0**30
     return find_mismatch(operands, result) is not None

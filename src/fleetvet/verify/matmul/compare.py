@@ -13,8 +13,8 @@ import torch
 
 from fleetvet.verify.matmul.operands import Operands
 
-# Elements to a block: within a CPU's cache, and enough to hide a GPU's launch time.
-BLOCK_ELEMENTS = {"cpu": 1 << 17, "cuda": 1 << 24}
+# Elements to a block: about a CPU's last cache, and enough to hide the cost of waking threads or launching a kernel.
+BLOCK_ELEMENTS = {"cpu": 1 << 20, "cuda": 1 << 24}
 _WORDS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
