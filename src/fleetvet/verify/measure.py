@@ -41,7 +41,7 @@ def seconds_each(work: Callable[[], object], place: torch.device) -> list[float]
 
 def random_words(size_bytes: int, seed: int, place: torch.device) -> torch.Tensor:
     """Every word differs, and every bit varies: multiples of a large odd number, wrapped at 2^64."""
-    return torch.arange(seed >> 1, (seed >> 1) + size_bytes // 8, device=place).mul_(0x5851F42D4C957F2D)
+    return torch.arange(size_bytes // 8, device=place).add_(seed >> 1).mul_(0x5851F42D4C957F2D)
 
 
 def check_copy(device: Device, check: str, what: str, sent: torch.Tensor, arrived: torch.Tensor) -> Events:
