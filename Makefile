@@ -3,8 +3,9 @@ BIN := .venv/bin
 
 .PHONY: demo test lint
 
+# Status 1 says that the planted faults were found.
 demo: .venv/installed
-	$(BIN)/fleetvet demo
+	$(BIN)/fleetvet demo || test $$? -eq 1
 
 test: .venv/installed-dev
 	$(BIN)/pytest
@@ -22,5 +23,5 @@ lint: .venv/installed-dev
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[bpte,dev]'
 	touch $@

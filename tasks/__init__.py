@@ -1,1 +1,7 @@
 """Prefect tasks: retries, logging and artifacts around one engine call each."""
+
+import os
+
+# Before anything imports Prefect, whose server and client would report usage.
+os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
+os.environ.setdefault("DO_NOT_TRACK", "1")

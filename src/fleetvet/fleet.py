@@ -1,21 +1,27 @@
 """All that is known about the nodes in one run, with the measurements as one matrix."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-from fleetvet.keys import RETURN_CODE, Key, family_of, parse_key
+from fleetvet.keys import RETURN_CODE, Key, family_of, parse_key, without_rank
 from fleetvet.records import Attribute, Evidence, Finding
 
 Floats = npt.NDArray[np.float64]
 Flags = npt.NDArray[np.bool_]
 Indices = npt.NDArray[np.intp]
 
-MONITOR = "monitor"  # the benchmark of readings taken beside the tests: temperatures, power, error counts
+# Readings that are no test's result have these for their benchmark.
+MONITOR = "monitor"  # taken beside the tests: temperatures, power, error counts
+INVENTORY = "inventory"  # taken once, at rest
+SENSORS = (MONITOR, INVENTORY)
+TRACE = "trace"  # of a user's job, which no two nodes share
 
 
 @dataclass(frozen=True)
@@ -50,8 +56,15 @@ class Fleet:
         return np.array([key.metric == RETURN_CODE for key in self.parsed], dtype=bool)
 
     @cached_property
-    def is_monitor(self) -> Flags:
-        return np.array([key.benchmark == MONITOR for key in self.parsed], dtype=bool)
+    def is_sensor(self) -> Flags:
+        return np.array([key.benchmark in SENSORS for key in self.parsed], dtype=bool)
+
+    @cached_property
+    def has_results(self) -> Flags:
+        """Per node: some test reported."""
+        has = np.asarray(self.measured.any(axis=1, where=~self.is_sensor))
+        has[[self.row_of[item.node] for item in self.evidence if item.proves_correct and item.node]] = True
+        return has
 
     @cached_property
     def columns_of_family(self) -> dict[str, list[int]]:
@@ -80,6 +93,33 @@ class Fleet:
     def attribute(self, name: str) -> dict[str, str]:
         """By node, for the nodes that have it."""
         return {item.node: item.value for item in self.attributes if item.name == name and item.device is None}
+
+    def measurements_of(self, benchmark: str) -> dict[str, dict[str, float]]:
+        """By node and key, for the nodes that have any."""
+        columns = self.columns_of_benchmark.get(benchmark, np.empty(0, dtype=np.intp))
+        found: dict[str, dict[str, float]] = defaultdict(dict)
+        for row, index in np.argwhere(self.measured[:, columns]).tolist():
+            found[self.nodes[row]][self.keys[columns[index]]] = float(self.values[row, columns[index]])
+        return dict(found)
+
+    def columns_where(self, metric: str) -> Indices:
+        """Those whose metric, without benchmark and rank, fits a regular expression."""
+        fits = re.compile(metric).fullmatch
+        return np.flatnonzero([bool(fits(key.metric)) for key in self.parsed])
+
+    def finding_at(self, row: int, column: int, **fields: Any) -> Finding:
+        """A finding about one measurement."""
+        key = self.parsed[column]
+        about: dict[str, Any] = {
+            "node": self.nodes[row],
+            "device": key.device,
+            "device_kind": key.device_kind,
+            "benchmark": key.benchmark,
+            "metric": without_rank(self.keys[column]),
+            "value": float(self.values[row, column]),
+            "evidence": self.evidence_of(row, column).path,
+        }
+        return Finding(**about | fields)
 
     def succeeded(self, benchmark: str) -> Flags:
         """Per node: the benchmark has a return code of 0 there."""

@@ -50,6 +50,11 @@ def without_rank(key: str) -> str:
     return _RANK.sub("", key)
 
 
+def without_devices(metric: str) -> str:
+    """The name that a metric has on every device: cpu_to_gpu3_bw becomes cpu_to_gpu#_bw."""
+    return _NAMED_DEVICE.sub(r"\1#", metric)
+
+
 def family_of(key_or_pattern: str) -> str:
     """The benchmark without tag or model, by which a rule selects its keys."""
     return key_or_pattern.partition("/")[0].partition(":")[0]

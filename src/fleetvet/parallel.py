@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+from fleetvet import progress
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Progress = Callable[[int, int], None]  # done, total
 
 MOST_WORKERS = 16  # past this, starting processes costs more than a fleet's parsing
 
@@ -19,9 +20,7 @@ def workers() -> int:
     return min(cores or 1, MOST_WORKERS)
 
 
-def compute(
-    function: Callable[[Item], Result], items: Sequence[Item], processes: bool = False, progress: Progress | None = None
-) -> list[Result]:
+def compute(function: Callable[[Item], Result], items: Sequence[Item], processes: bool = False) -> list[Result]:
     """`function` of each item, in order. Parsing holds the GIL and needs `processes`; numpy does well on threads."""
     import dask
     from dask.task_spec import Task
@@ -31,8 +30,7 @@ def compute(
     done = iter(range(1, len(items) + 1))
 
     def report(*_: Any) -> None:
-        if progress:
-            progress(next(done), len(items))
+        progress.advance(next(done), len(items))
 
     options: dict[str, Any] = {"callbacks": [(None, None, None, report, None)]}
     count = min(workers(), len(items))

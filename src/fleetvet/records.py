@@ -27,11 +27,16 @@ class Finding:
     value: float | None = None
     reference: float | None = None
     deviation: float | None = None  # (value - reference) / reference
+    loss: float | None = None  # the share of its speed that the part has lost
     evidence: str | None = None  # the path of the file that shows it
+    part: str | None = None  # the hardware that it points to, such as "compute"
+    metric_count: int | None = None  # how many metrics show it
+    threshold: str | None = None  # what it was held to, in words
+    waiver: str | None = None  # the reason given; a waived finding changes no verdict
 
     def __post_init__(self) -> None:
         # JSON has no NaN or infinity, and a wrong product is often one: the message tells those.
-        for name in ("value", "reference", "deviation"):
+        for name in ("value", "reference", "deviation", "loss"):
             if (number := getattr(self, name)) is not None and not math.isfinite(number):
                 object.__setattr__(self, name, None)
 
@@ -59,12 +64,13 @@ class Evidence(NamedTuple):
 
 
 def verdict_of(findings: Iterable[Finding]) -> Verdict:
-    severities = {finding.severity for finding in findings}
+    severities = {finding.severity for finding in findings if finding.waiver is None}
     return next((verdict for verdict in VERDICTS if verdict in severities), "pass")
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
+    """Within a severity, those that name a device come first."""
+    return sorted(findings, key=lambda it: (it.waiver is not None, SEVERITIES.index(it.severity), it.device is None))
 
 
 def name_device(kind: str | None, number: int | None) -> str:
@@ -72,6 +78,15 @@ def name_device(kind: str | None, number: int | None) -> str:
     if number is None:
         return ""
     return f"{kind.upper() if kind in ('gpu', 'nic', 'cpu') else kind or 'device'} {number}"
+
+
+def on_device(kind: str | None, number: int | None) -> str:
+    """Such as " on GPU 3", or "" for the node as a whole."""
+    return "" if number is None else f" on {name_device(kind, number)}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def describe_sku(device_models: list[str], cpu_model: str, mig: bool) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from fleetvet.records import VERDICTS, Finding, Verdict, verdict_of, worst_first
+from fleetvet.records import VERDICTS, Finding, Verdict, counted, verdict_of, worst_first
 
 FORMAT = 1
 _FINDING_FIELDS = [field.name for field in fields(Finding) if field.name != "node"]
@@ -28,6 +28,9 @@ class Verdicts:
         order = sorted(by_node, key=lambda node: (VERDICTS.index(verdict[node]), node))
         return cls(about_fleet, {node: by_node[node] for node in order}, {node: verdict[node] for node in order})
 
+    def all_findings(self) -> list[Finding]:
+        return [*self.fleet_findings, *(finding for found in self.findings.values() for finding in found)]
+
     def nodes_with(self, *verdicts: Verdict) -> list[str]:
         return [node for node, verdict in self.verdict.items() if verdict in verdicts]
 
@@ -39,10 +42,10 @@ class Verdicts:
     def headline(self) -> str:
         """Such as "3 of 128 nodes failed, 1 unknown, 124 pass"."""
         counts, total = Counter(self.verdict.values()), len(self.verdict)
-        parts = [f"{counts['fail']} of {total} node{'s' * (total != 1)} failed"]
+        parts = [f"{counts['fail']} of {counted(total, 'node')} failed"]
         parts += [f"{counts[verdict]} {verdict}" for verdict in VERDICTS[1:] if counts[verdict]]
-        if about_fleet := sum(finding.severity != "info" for finding in self.fleet_findings):
-            parts.append(f"{about_fleet} fleet finding{'s' * (about_fleet != 1)}")
+        if about_fleet := sum(verdict_of([finding]) != "pass" for finding in self.fleet_findings):
+            parts.append(counted(about_fleet, "fleet finding"))
         return ", ".join(parts)
 
     def to_json(self, per_node: Mapping[str, Mapping[str, Any]] | None = None, **about_run: Any) -> str:

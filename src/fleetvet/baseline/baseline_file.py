@@ -5,7 +5,6 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
-from fleetvet.atomic import write_text
 from fleetvet.errors import InputError
 from fleetvet.keys import without_rank
 
@@ -32,8 +31,8 @@ def read_baseline(path: Path | None) -> dict[str, float]:
     return baseline
 
 
-def write_baseline(path: Path, baseline: Mapping[str, float]) -> None:
-    write_text(path, json.dumps(baseline, indent=2, sort_keys=True) + "\n")
+def baseline_json(baseline: Mapping[str, float]) -> str:
+    return json.dumps(baseline, indent=2, sort_keys=True) + "\n"
 
 
 def look_up(baseline: Mapping[str, float], key: str) -> float | None:

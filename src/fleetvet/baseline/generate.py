@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from fleetvet.baseline.baseline_file import look_up
-from fleetvet.fleet import Flags, Fleet, Floats, Indices
+from fleetvet.fleet import INVENTORY, TRACE, Flags, Fleet, Floats, Indices
 from fleetvet.keys import without_rank
 from fleetvet.rounding import to_places
 from fleetvet.rules.matching import columns_of, matches, pools_of
@@ -52,7 +52,8 @@ def _pools(fleet: Fleet, rules: Sequence[SummaryRule]) -> dict[str, list[int]]:
     pools: dict[str, list[int]] = defaultdict(list)
     if not rules:
         for column, key in enumerate(fleet.keys):
-            pools[without_rank(key)].append(column)
+            if fleet.parsed[column].benchmark not in (INVENTORY, TRACE):
+                pools[without_rank(key)].append(column)
     for rule in rules:
         for name, pool in pools_of(rule, fleet).items():
             # A name with * in it would match no key later, so each member gets the pool's value.
@@ -74,7 +75,7 @@ def _fix_threshold(rule: DiagnosisRule, values: Floats) -> Floats:
     # One reading of 5x lifts the mean so far that all healthy nodes violate the rule, and it alone would remain.
     if rule.function == "variance" and rule.criteria and (spoilt := 2 * count(kept) < count(values)).any():
         again = values[spoilt]
-        deviations = figures_of(rule.function, again, median(again))
+        deviations = figures_of(rule.function, again, median(again)[:, None])
         again[rule.criteria(deviations) | rule.criteria(-deviations)] = np.nan
         again = _drop_violations(rule, again)
         # With an even split, the median can lie far from every reading.
@@ -86,8 +87,8 @@ def _drop_violations(rule: DiagnosisRule, values: Floats) -> Floats:
     unsettled = np.arange(len(values))
     while unsettled.size and rule.criteria:
         rest = values[unsettled]
-        figures = figures_of(rule.function, rest, mean(rest))
-        violated = rule.criteria(figures) & ~np.isnan(figures)
+        means = mean(rest)[:, None]
+        violated = rule.criteria(figures_of(rule.function, rest, means)) & ~np.isnan(rest) & (means != 0)
         changed = violated.any(axis=1)
         unsettled = unsettled[changed]
         values[unsettled] = np.where(violated[changed], np.nan, rest[changed])

@@ -1,11 +1,13 @@
 """The command line. Each command imports what is heavy only when it runs."""
 
 import sys
+import traceback
 from typing import Annotated
 
 import typer
 
 from fleetvet import __version__
+from fleetvet.cli import baseline, bundle, cache, fleet, history, result, trace, verify
 from fleetvet.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -28,12 +30,10 @@ def _fleetvet(
     """
 
 
-for _name in ("result", "verify", "bundle", "trace", "cache"):
-    try:
-        _module = __import__(f"fleetvet.cli.{_name}", fromlist=["_"])
-    except ImportError:
-        continue
-    app.add_typer(_module.app, name=_name) if hasattr(_module, "app") else app.command()(getattr(_module, _name))
+for command in (fleet.demo, fleet.run, fleet.check, verify.verify, history.history, history.clear, trace.trace):
+    app.command()(command)
+for name, group in {"baseline": baseline, "bundle": bundle, "cache": cache, "result": result}.items():
+    app.add_typer(group.app, name=name)
 
 
 def main() -> None:
@@ -41,4 +41,7 @@ def main() -> None:
         app()
     except (InputError, OSError) as error:
         print(f"fleetvet: {error}", file=sys.stderr)
+        sys.exit(2)
+    except Exception:  # a bug of ours; Python's own status, 1, would read as a verdict
+        traceback.print_exc()
         sys.exit(2)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fleetvet.collect.partitions import Entry
 from fleetvet.errors import InputError
-from fleetvet.fleet import Flags, Fleet, Floats, Indices
+from fleetvet.fleet import SENSORS, Flags, Fleet, Floats, Indices
 from fleetvet.records import Attribute, Finding
 
 MOST_CELLS = 1_000_000_000  # nodes times distinct keys: 8 GB
@@ -23,6 +23,7 @@ class _Columns:
     of_layout: dict[int, Indices]  # by the id of an entry's keys, which the entries of a partition share
     benchmarks: dict[str, int]  # by folder name: with the tag, without the model
     benchmark_of: Indices
+    is_sensor: Flags
 
 
 def merge(entries: list[Entry], expected: Iterable[str] = ()) -> Fleet:
@@ -68,8 +69,12 @@ def _number_columns(entries: list[Entry]) -> _Columns:
         for identity, keys in {id(entry.keys): entry.keys for entry in entries}.items()
     }
     benchmarks: dict[str, int] = {}
-    benchmark_of = [benchmarks.setdefault(key.partition("/")[0], len(benchmarks)) for key in column_of]
-    return _Columns(list(column_of), of_layout, benchmarks, np.array(benchmark_of, dtype=np.intp))
+    folders = [key.partition("/")[0] for key in column_of]
+    is_sensor = np.array([folder in SENSORS for folder in folders], dtype=bool)
+    # Any file may add a sensor's reading, and two readings of one sensor may differ.
+    names = [key if folder in SENSORS else folder for key, folder in zip(column_of, folders, strict=True)]
+    benchmark_of = np.array([benchmarks.setdefault(name, len(benchmarks)) for name in names], dtype=np.intp)
+    return _Columns(list(column_of), of_layout, benchmarks, benchmark_of, is_sensor)
 
 
 def _most_believed_first(entries: list[Entry]) -> list[list[Entry]]:
@@ -110,7 +115,7 @@ def _merge_node(
             if other[0].run != group[0].run and abs(_time_of(other) - _time_of(group)) < SAME_TIME_SECONDS
         ]
         contested = (new | (measured & np.isin(told_by, rivals))) if rivals else new
-        if (differing := np.flatnonzero(contested & (row[where] != values))).size:
+        if (differing := np.flatnonzero(contested & (row[where] != values) & ~columns.is_sensor[where])).size:
             column = where[differing[0]]
             kept = [entry for entries in groups for entry in entries][origin[column]]
             findings.append(_told_twice(node, columns.keys[column], kept, group[source[differing[0]]]))

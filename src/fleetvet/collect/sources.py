@@ -64,6 +64,11 @@ def find(sources: Sequence[str], readers: Sequence[Reader], skip: Collection[str
     return Found(list(folders), loose, named)
 
 
+def check_exist(sources: Sequence[str]) -> None:
+    for source in sources:
+        _expand(source)
+
+
 def files_in(folder: NodeFolder, readers: Sequence[Reader]) -> list[File]:
     node, run = folder.node, folder.path.rpartition("nodes/")[0].rstrip("/")
     return [

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
+from fleetvet import progress
 from fleetvet.collect.merge import merge
 from fleetvet.collect.partitions import divide, read_partition
 from fleetvet.collect.readers import READERS
@@ -11,7 +12,7 @@ from fleetvet.collect.reading import Reader
 from fleetvet.collect.sources import find
 from fleetvet.errors import InputError
 from fleetvet.fleet import Fleet
-from fleetvet.parallel import Progress, compute
+from fleetvet.parallel import compute
 from fleetvet.records import Finding
 from fleetvet.urls import redact
 
@@ -20,11 +21,11 @@ def collect(
     sources: Sequence[str],
     expected: Sequence[str] = (),
     skip: Collection[str] = (),
-    progress: Progress | None = None,
     readers: Sequence[Reader] = READERS,
 ) -> Fleet:
+    progress.begin("Reading results")
     found = find(sources, readers, skip)
-    partitions = compute(partial(read_partition, readers), divide(found, readers), processes=True, progress=progress)
+    partitions = compute(partial(read_partition, readers), divide(found, readers), processes=True)
     fleet = merge(
         [entry for entries in partitions for entry in entries],
         [*(folder.node for folder in found.folders), *expected],

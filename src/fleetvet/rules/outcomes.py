@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from fleetvet.rules.rule_file import DiagnosisRule
 class Outcome:
     rule: DiagnosisRule
     columns: Indices
-    references: Floats  # [column]; NaN where there is none, or the rule needs none
+    references: Floats  # [column, node]; NaN where there is none, or the rule needs none
     figures: Floats  # [column, node]: what the criteria saw, the deviation or the value; NaN where not judged
     missing: Flags  # [column, node]
     violated: Flags  # [column, node]
@@ -28,7 +29,14 @@ class Outcome:
     idle_patterns: list[str]  # those of a failure_check that match nothing, on any node
 
 
-def apply_rules(rules: Sequence[DiagnosisRule], fleet: Fleet, baseline: Mapping[str, float]) -> list[Outcome]:
+class Baselines(NamedTuple):
+    """Each node's baseline, since kinds of node differ."""
+
+    choices: Sequence[Mapping[str, float]]
+    of_node: Indices | slice = slice(None)  # the default gives all nodes the only choice
+
+
+def apply_rules(rules: Sequence[DiagnosisRule], fleet: Fleet, baseline: Baselines) -> list[Outcome]:
     outcomes = []
     labels: dict[str, Array | Stored] = {}
     for rule in rules:
@@ -52,22 +60,25 @@ def apply_rules(rules: Sequence[DiagnosisRule], fleet: Fleet, baseline: Mapping[
 
 
 def figures_of(function: str | None, values: Floats, references: Floats) -> Floats:
-    """What criteria are given, for values [column, sample] and references [column]."""
+    """What criteria are given, for values and references that broadcast to [column, sample]."""
     if function != "variance":
         return values
     with np.errstate(all="ignore"):
-        deviations = values - references[:, None]
-        deviations /= np.where(references == 0, np.nan, references)[:, None]
+        deviations = values - references
+        deviations /= references
     return deviations
 
 
-def _apply(rule: DiagnosisRule, fleet: Fleet, baseline: Mapping[str, float]) -> Outcome:
+def _apply(rule: DiagnosisRule, fleet: Fleet, baseline: Baselines) -> Outcome:
     columns = np.array(columns_of(rule, fleet), dtype=np.intp)
     values = fleet.by_key(columns)
     missing = np.isnan(values)
-    references = np.full(len(columns), np.nan)
+    references = np.full((len(columns), len(baseline.choices)), np.nan)
     if rule.function == "variance":
-        references[:] = [look_up(baseline, fleet.keys[column]) or np.nan for column in columns]
+        references.T[:] = [
+            [look_up(one, fleet.keys[column]) or np.nan for column in columns] for one in baseline.choices
+        ]
+    references = np.broadcast_to(references[:, baseline.of_node], values.shape)
     figures = figures_of(rule.function, values, references)
     violated = np.zeros_like(missing)
     if rule.criteria and len(columns):
@@ -87,7 +98,7 @@ def without_baseline(outcomes: Sequence[Outcome], fleet: Fleet) -> list[Finding]
     """A finding for each variance rule that could not judge some of its metrics."""
     findings = []
     for outcome in outcomes:
-        lacking = outcome.columns[np.isnan(outcome.references) & (outcome.rule.function == "variance")]
+        lacking = outcome.columns[(np.isnan(outcome.figures) & ~outcome.missing).any(axis=1)]
         if names := list(dict.fromkeys(without_rank(fleet.keys[column]) for column in lacking)):
             more = f" and {len(names) - 10} more" if len(names) > 10 else ""
             findings.append(

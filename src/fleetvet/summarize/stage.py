@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from fleetvet import progress
 from fleetvet.fleet import Fleet, Floats
 from fleetvet.rules.matching import pools_of
 from fleetvet.rules.rule_file import SummaryRule
@@ -29,6 +30,7 @@ class Summaries:
 
 
 def summarize(fleet: Fleet, rules: Sequence[SummaryRule]) -> Summaries:
+    progress.begin("Summarizing")
     each_key = [[column] for column in range(len(fleet.keys))]
     return Summaries(fleet.keys, _describe(fleet, each_key, STATISTICS), tabulate(fleet, rules))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from fleetvet.atomic import replacing, write_text
-from fleetvet.baseline.baseline_file import read_baseline, write_baseline
+from fleetvet.baseline.baseline_file import baseline_json, read_baseline
 from fleetvet.baseline.generate import generate_baseline
 from fleetvet.collect.readers import superbench_summary
 from fleetvet.collect.stage import collect
@@ -15,7 +15,7 @@ from fleetvet.errors import InputError
 from fleetvet.fleet import Fleet
 from fleetvet.records import Finding
 from fleetvet.rules.matching import unmatched
-from fleetvet.rules.outcomes import apply_rules, without_baseline
+from fleetvet.rules.outcomes import Baselines, apply_rules, without_baseline
 from fleetvet.rules.rule_file import DiagnosisRule, Rule, Rules, SummaryRule, read_rules
 from fleetvet.summarize.stage import tabulate
 from fleetvet.superbench.defects import all_nodes_table, defect_table, find_defects
@@ -46,7 +46,7 @@ def diagnosis(
 ) -> Written:
     rules, baseline = _rules_of_kind(DiagnosisRule, rule_file), read_baseline(baseline_file)
     fleet = _read_data(data)
-    outcomes = apply_rules(rules, fleet, baseline)
+    outcomes = apply_rules(rules, fleet, Baselines([baseline]))
     defects = find_defects(outcomes, fleet)
     table = all_nodes_table(defects, fleet) if all_nodes else defect_table(defects, outcomes, fleet)
     path = _path(out, "diagnosis_summary", file_format)
@@ -72,7 +72,7 @@ def baseline(
     rules, previous = Rules(_rules_of_kind(SummaryRule, summary_file), judging), read_baseline(previous_file)
     fleet = _read_data(data)
     path = out / "baseline.json"
-    write_baseline(path, generate_baseline(fleet, rules, previous, places=places))
+    write_text(path, baseline_json(generate_baseline(fleet, rules, previous, places=places)))
     return path, unmatched([*rules.summary, *rules.diagnosis], fleet)
 
 

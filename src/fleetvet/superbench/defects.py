@@ -90,7 +90,7 @@ def _violations(outcome: Outcome, criteria: str, fleet: Fleet, row: int) -> list
     values = fleet.values[row, outcome.columns[where]].tolist()
     if outcome.rule.function != "variance":
         return [f"{key}(VAL: {value:.4f} Rule:{criteria})" for key, value in zip(keys, values, strict=True)]
-    references, deviations = outcome.references[where].tolist(), outcome.figures[where, row].tolist()
+    references, deviations = outcome.references[where, row].tolist(), outcome.figures[where, row].tolist()
     return [
         f"{key}(B/L: {reference:.4f} VAL: {value:.4f} VAR: {deviation * 100:.2f}% Rule:{criteria})"
         for key, value, reference, deviation in zip(keys, values, references, deviations, strict=True)

@@ -1,17 +1,21 @@
 """One module per kind of file. A file goes to the first reader that recognises it."""
 
 from fleetvet.collect.readers import (
+    profiler_trace,
     superbench_monitor,
     superbench_node_summary,
     superbench_results,
     superbench_summary,
     superbench_sys_info,
+    verify_result,
 )
 
 READERS = (
     superbench_results.READER,
     superbench_monitor.READER,
     superbench_sys_info.READER,
+    verify_result.READER,
+    profiler_trace.READER,
     superbench_node_summary.READER,
     superbench_summary.READER,
 )

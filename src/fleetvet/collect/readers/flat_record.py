@@ -12,7 +12,7 @@ from fleetvet.collect.files import File
 from fleetvet.collect.reading import Reading
 from fleetvet.fleet import MONITOR
 from fleetvet.keys import RETURN_CODE, parse_key, without_rank
-from fleetvet.records import Attribute, Finding, name_device
+from fleetvet.records import Attribute, Finding, on_device
 
 DECODER = msgspec.json.Decoder(dict[str, Any])
 # An object's members up to the first that is "node" or has a slash in its name, none of them nested.
@@ -53,7 +53,7 @@ def null_results(node: str, keys: Iterable[str]) -> list[Finding]:
 
 
 def null_result(node: str, benchmark: str, kind: str | None, device: int | None, metric: str | None = None) -> Finding:
-    place = "" if device is None else f" on {name_device(kind, device)}"
+    what = f" for {metric}" if metric else ": it did not launch"
     return Finding(
         node=node,
         check="benchmark",
@@ -62,6 +62,6 @@ def null_result(node: str, benchmark: str, kind: str | None, device: int | None,
         device_kind=None if device is None else kind,
         benchmark=benchmark,
         metric=metric,
-        message=f"{benchmark} left a null result{place}" + (f" for {metric}" if metric else ": it did not launch"),
+        message=f"{benchmark} left a null result{on_device(kind, device)}{what}",
         action="Read the benchmark's log on the node, fix the cause and run it again.",
     )

@@ -1,12 +1,15 @@
 """sys_info.json: a node's inventory. It is {} when SuperBench did not run as root."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from fleetvet.collect.files import File
 from fleetvet.collect.readers.flat_record import DECODER
 from fleetvet.collect.reading import Reader, Reading
+from fleetvet.fleet import INVENTORY
 from fleetvet.jsondata import decode
+from fleetvet.keys import spell_key
 from fleetvet.records import Attribute, describe_sku
 
 _OF_NODE = {
@@ -24,6 +27,14 @@ _OF_GPU = {
     "serial": ("serial",),
     "firmware": ("vbios_version",),
 }
+# nvidia-smi's names for them, by generation of device and driver.
+_UNCORRECTED = (
+    ("double_bit", "total"),
+    ("dram_uncorrectable",),
+    ("sram_uncorrectable",),
+    ("sram_uncorrectable_parity",),
+    ("sram_uncorrectable_secded",),
+)
 
 
 def read(file: File) -> list[Reading]:
@@ -39,7 +50,25 @@ def read(file: File) -> list[Reading]:
     models = [_text(gpu, *_OF_GPU["model"]) for gpu in gpus]
     mig = any(_text(gpu, "mig_mode", "current_mig") == "Enabled" for gpu in gpus)
     attributes.append(Attribute(file.node, "sku", describe_sku(models, _text(inventory, *_OF_NODE["cpu"]), mig)))
-    return [Reading(file, file.node, attributes=[item for item in attributes if item.value not in ("", "N/A")])]
+    counts = {
+        spell_key(INVENTORY, name, number): count for number, gpu in enumerate(gpus) for name, count in _health(gpu)
+    }
+    known = [item for item in attributes if item.value not in ("", "N/A")]
+    return [Reading(file, file.node, tuple(counts), list(counts.values()), attributes=known)]
+
+
+def _health(gpu: Any) -> Iterator[tuple[str, float]]:
+    for name, period in (("gpu_uncorrected_ecc", "volatile"), ("gpu_uncorrected_ecc_lifetime", "aggregate")):
+        counts = [text for path in _UNCORRECTED if (text := _text(gpu, "ecc_errors", period, *path)).isdecimal()]
+        if counts:
+            yield name, sum(map(float, counts))
+    for state in ("failure", "pending"):
+        if (answer := _text(gpu, "remapped_rows", f"remapped_row_{state}")) in ("Yes", "No"):
+            yield f"gpu_remap_{state}", float(answer == "Yes")
+    for readings in ("power_readings", "gpu_power_readings"):
+        for name in ("enforced_power_limit", "current_power_limit"):
+            if watts := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) W", _text(gpu, readings, name)):
+                yield "gpu_power_limit", float(watts[1])
 
 
 def _at(tree: Any, *path: str) -> Any:

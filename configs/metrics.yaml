@@ -1,0 +1,35 @@
+# What metrics mean. Each pattern is a regular expression, searched without regard to case in BENCHMARK/METRIC.
+# For each of `better`, `part` and `warn_only`, the first entry that matches and gives it decides.
+# Entries under `metrics` in a fleet's configuration have the same form, and come before these.
+#
+#   better: higher | lower | unknown (warns in both directions) | ignore (not compared)
+#   part:   the hardware that a loss points to. Metrics of one benchmark, part and device are siblings.
+
+# Not speeds: outcomes, settings and counters, some of which have checks of their own.
+- {better: ignore, pattern: '^(inventory|trace)/|/(return_code|abort|threads)$|^gpu-burn/time$|deterministic'}
+- {better: ignore, pattern: '(_pass|_correctness|_error|_error_rate|_bs|_count|_ratio|mem_allocated)$'}
+- {better: ignore, pattern: 'ecc|remap|power_limit'}
+
+# Readings beside the speeds. Rooms, neighbours and workloads move them, so they never drain a node.
+- {better: lower, part: cooling, warn_only: true, pattern: 'temperature|(^|[/_])temp(_|$)|celsius'}
+- {better: unknown, part: power, warn_only: true, pattern: '(^|[/_])(power|watts?)(_|$)'}
+- {better: higher, part: clocks, warn_only: true, pattern: 'clock(s|_mhz)?$|_mhz$'}
+- {better: unknown, warn_only: true, pattern: '^monitor/|(^|[/_])(util|utili[sz]ation|usage|fan|voltage|humidity)(_|$)'}
+- {warn_only: true, pattern: '^cpu-cache/'}
+# Tails and extremes are a few samples out of many, and noisy by nature.
+- {warn_only: true, pattern: '[/_](p?9[059]([._]?9+)?(\.0)?|tail|jitter|stddev|std)(_[a-z]+)?$|(time|lat|latency)_max$'}
+
+# Directions.
+- {better: higher, pattern: '(bw|bandwidth|flops|iops|[/_]tops|throughput|[gmk]i?bp?s|[gmk]i?b_s|per_s(ec(ond)?)?|fps|qps|speed|success_rate)(_[a-z0-9.]+)?$'}
+- {better: lower, pattern: '(^|[/_])(times?|steptime|runtime|lat|latency|overhead|duration|elapsed|cost|seconds|[mnu]s|usec)(_|$)[^/]*$'}
+- {better: higher, pattern: '(bw|bandwidth|flops|iops|throughput)[^/]*$'}
+- {better: higher, pattern: '^(gemm-flops|gpu-stream|cpu-stream|mem-bw|ib-loopback)[:/]'}
+
+# Parts.
+- {part: host, pattern: '^(kernel-launch|cpu-)|launch|host[-_]mem|cpu[-_]mem|dram'}
+- {part: host transfers, pattern: 'h2d|d2h|htod|dtoh|host_to_|_to_host|cpu_to_gpu|gpu[0-9#]*_to_cpu|pcie'}
+- {part: network, pattern: '^(ib[-_]|ibstat|perftest|gpcnet|tcp-)|rdma|infiniband|(^|[/_-])nic'}
+- {part: interconnect, pattern: '[nr]ccl|nvlink|xgmi|all[-_]?(reduce|gather)|all[-_]?to[-_]?all|p2p|gpu[^/]*_to_gpu|device_to_device|all_to_one|one_to_all'}
+- {part: disk, pattern: '^(disk|fio)|nvme|storage'}
+- {part: device memory, pattern: 'd2d|dtod|hbm|^gpu-stream|^verify-memory'}
+- {part: compute, pattern: 'gemm|matmul|cublas|hipblas|cudnn|flops|gpu-burn|_models/|^model-benchmarks|inference|train'}

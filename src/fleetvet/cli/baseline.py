@@ -1,0 +1,125 @@
+"""`fleetvet baseline`."""
+
+from datetime import UTC, datetime
+from getpass import getuser
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetvet.cli.options import ConfigFile, StoreUrl, open_store
+from fleetvet.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, help="List, compare, promote and export the store's baselines.")
+
+Number = Annotated[int | None, typer.Argument(help="A baseline's number.", show_default="the one in force")]
+Group = Annotated[str | None, typer.Option(help="One peer group.", show_default="all")]
+
+
+@app.command("list")
+def list_baselines(config: ConfigFile = None, store: StoreUrl = "") -> None:
+    """List every proposal, and which are in force."""
+    from fleetvet.cli.terminal import new_table, plain, show
+    from fleetvet.store.baselines import latest_promotions
+
+    opened = open_store(config, store)
+    promotions, table = latest_promotions(opened), new_table("Baseline", "Proposed", "Peer group", "Nodes", "State")
+    for record in opened.records("baselines"):
+        for group, nodes in record["groups"].items():
+            promotion = promotions.get(group, {})
+            state = f"in force ({promotion['how']})" if promotion.get("baseline") == record["number"] else ""
+            table.add_row(*map(plain, (record["number"], record["as_of"][:16].replace("T", " "), group, nodes, state)))
+    show(table)
+
+
+@app.command("show")
+def show_baseline(number: Number = None, group: Group = None, config: ConfigFile = None, store: StoreUrl = "") -> None:
+    """Print a baseline's metrics."""
+    from fleetvet.baseline.changes import levels_of
+    from fleetvet.cli.terminal import new_table, plain, show
+    from fleetvet.store.baselines import choose
+
+    for name, baseline in choose(open_store(config, store), number, group).items():
+        table = new_table("Metric", "Centre")
+        for metric, centre in sorted(levels_of(baseline).items()):
+            table.add_row(plain(metric), f"{centre:.6g}")
+        versions = "".join(f", {version} {value}" for version, value in baseline.versions.items())
+        show(f"Peer group {name}: {baseline.name}, from {baseline.nodes} nodes{versions}", table, "")
+
+
+@app.command()
+def diff(
+    old: Number = None,
+    new: Annotated[int | None, typer.Argument(help="Another's.", show_default="the newest proposal")] = None,
+    group: Group = None,
+    least: Annotated[float, typer.Option(min=0, help="Leave out changes below this many percent.")] = 1.0,
+    config: ConfigFile = None,
+    store: StoreUrl = "",
+) -> None:
+    """Show how one baseline differs from another, largest change first."""
+    from fleetvet.baseline.changes import changes_between
+    from fleetvet.cli.terminal import new_table, plain, show
+    from fleetvet.store.baselines import choose
+
+    opened = open_store(config, store)
+    before = choose(opened, old, group)
+    after = choose(opened, len(opened.files("baselines")) if new is None else new, group)
+    for name in before | after:
+        if name not in before or name not in after:
+            show(f"Peer group {name}: only in {(before | after)[name].name}", "")
+            continue
+        first, second = before[name], after[name]
+        changes = [change for change in changes_between(first, second) if 100 * abs(change.size) >= least]
+        show(
+            f"Peer group {name}: from {first.name} to {second.name}, {len(changes)} metrics moved by {least:g}% or more"
+        )
+        for version in first.versions | second.versions:
+            if first.versions.get(version) != second.versions.get(version):
+                show(f"{version}: from {first.versions.get(version, 'none')} to {second.versions.get(version, 'none')}")
+        table = new_table("Metric", "Before", "After", "Change")
+        for change in changes:
+            size = "added" if change.before is None else "gone" if change.after is None else f"{change.size:+.1%}"
+            table.add_row(plain(change.metric), *("" if it is None else f"{it:.6g}" for it in change[1:]), size)
+        show(*([table] if changes else []), "")
+
+
+@app.command()
+def promote(
+    number: Annotated[int, typer.Argument(help="A baseline's number. An older one goes back to it.")],
+    group: Group = None,
+    config: ConfigFile = None,
+    store: StoreUrl = "",
+) -> None:
+    """Put a baseline in force from the next run on."""
+    from fleetvet.cli.terminal import show
+    from fleetvet.store import baselines
+
+    opened = open_store(config, store)
+    groups = list(baselines.choose(opened, number, group))
+    baselines.promote(opened, number, groups, baselines.BY_A_PERSON, datetime.now(UTC), getuser())
+    show(*(f"Baseline {number} is in force for peer group {name}." for name in groups))
+
+
+@app.command()
+def export(
+    number: Number = None,
+    group: Annotated[str | None, typer.Option(help="The peer group, where there are several.")] = None,
+    out: Annotated[Path | None, typer.Option(help="The file to write.", show_default="standard output")] = None,
+    config: ConfigFile = None,
+    store: StoreUrl = "",
+) -> None:
+    """Write a baseline as SuperBench's baseline.json."""
+    from fleetvet.atomic import write_text
+    from fleetvet.baseline.baseline_file import baseline_json
+    from fleetvet.store.baselines import choose
+
+    chosen = choose(open_store(config, store), number, group)
+    if len(chosen) > 1:
+        raise InputError(
+            f"a baseline.json holds one peer group; choose with --group from {', '.join(map(repr, chosen))}"
+        )
+    text = baseline_json(next(iter(chosen.values())).values)
+    if out:
+        write_text(out, text)
+    else:
+        print(text, end="")

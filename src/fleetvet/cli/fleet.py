@@ -1,0 +1,86 @@
+"""`fleetvet run`, `check` and `demo`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fleetvet.cli.options import ConfigFile, StoreUrl
+from fleetvet.errors import InputError
+
+Sources = Annotated[
+    list[str] | None, typer.Argument(metavar="[SOURCE]...", help="Files, folders, globs or fsspec URLs with results.")
+]
+RuleFiles = Annotated[list[str] | None, typer.Option("--rules", help="A SuperBench rule file; repeatable.")]
+BaselineFile = Annotated[str, typer.Option("--baseline", help="A SuperBench baseline.json.", show_default=False)]
+Out = Annotated[str, typer.Option(help="The folder for verdicts.json and the report.", show_default="fleetvet-out")]
+
+_NO_SOURCE = "give a SOURCE, or a --config file that has sources"
+
+
+def run(
+    sources: Sources = None,
+    config: ConfigFile = None,
+    store: StoreUrl = "",
+    rules: RuleFiles = None,
+    baseline: BaselineFile = "",
+    out: Out = "",
+) -> None:
+    """Run the nightly flow, and keep its results in the store."""
+    _run(config, sources=tuple(sources or ()), store=store, rules=tuple(rules or ()), baseline=baseline, out=out)
+
+
+def check(
+    sources: Sources = None,
+    config: ConfigFile = None,
+    rules: RuleFiles = None,
+    baseline: BaselineFile = "",
+    out: Out = "",
+) -> None:
+    """Judge results at once, with no Prefect and no store."""
+    from fleetvet import check as engine
+    from fleetvet.cli.terminal import show_digest, showing_progress
+    from fleetvet.config import load_config
+    from fleetvet.publish.digest import digest_of
+    from fleetvet.publish.stage import publish
+
+    settings = load_config(config, sources=sources, rules=rules, baseline=baseline, out=out)
+    if not settings.sources:
+        raise InputError(_NO_SOURCE)
+    with showing_progress():
+        results = engine.check(settings)
+        digest = digest_of(results, settings.out, publish(results, Path(settings.out), settings.not_evidence))
+    show_digest(digest)
+    raise typer.Exit(digest.exit_status)
+
+
+def demo(
+    out: Annotated[Path, typer.Option(help="The folder for the fleet, store and report.")] = Path("fleetvet-demo"),
+) -> None:
+    """Run the nightly flow on a synthetic fleet and this machine.
+
+    The fleet has planted faults, so the exit status is 1.
+    """
+    from fleetvet.demo import write_demo
+
+    config = write_demo(out)
+    print(f"Wrote a synthetic fleet with planted faults, and its configuration {config}\n")
+    _run(config)
+
+
+def _run(config: Path | None, **overrides: Any) -> None:
+    from fleetvet.cli.terminal import show_digest, showing_progress
+    from fleetvet.collect.sources import check_exist
+    from fleetvet.config import load_config
+    from fleetvet.flows.launch import run_nightly
+    from fleetvet.inputs import Inputs
+
+    # Slips are told now, not after the seconds that Prefect needs to start.
+    settings = Inputs.read(load_config(config, **overrides)).config
+    if not settings.sources and not settings.verify:
+        raise InputError(_NO_SOURCE)
+    check_exist(settings.sources)
+    with showing_progress():
+        digest = run_nightly(config=str(config.absolute()) if config else "", **overrides)
+    show_digest(digest)
+    raise typer.Exit(digest.exit_status)

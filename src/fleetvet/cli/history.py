@@ -1,0 +1,68 @@
+"""`fleetvet history` and `fleetvet clear`."""
+
+from datetime import UTC, datetime
+from getpass import getuser
+from typing import Annotated
+
+import typer
+
+from fleetvet.cli.options import ConfigFile, StoreUrl, open_store
+from fleetvet.errors import InputError
+from fleetvet.records import Finding, name_device
+
+
+def history(
+    node: str,
+    last: Annotated[int, typer.Option(min=1, help="How many of the node's runs to show.")] = 30,
+    config: ConfigFile = None,
+    store: StoreUrl = "",
+) -> None:
+    """Show one node over time, with the evidence behind each finding."""
+    from fleetvet.cli.terminal import COLOURS, new_table, plain, show
+    from fleetvet.store.history import history_of
+
+    opened = open_store(config, store)
+    rows = []
+    for night in history_of(opened, node, last):
+        loss = ""
+        if worst := night.worst:
+            loss = f"{worst['score']:.1%} {name_device(worst['device_kind'], worst['device'])} {worst['benchmark']}"
+        findings = "\n".join(line for finding in night.findings for line in _lines(finding))
+        rows.append((night.as_of, plain(night.verdict, COLOURS[night.verdict]), " ".join(loss.split()), findings))
+    rows += [
+        (datetime.fromisoformat(it["at"]), plain("cleared"), "", f"by {it['by']}: {it['reason']}")
+        for it in opened.records("clearances")
+        if node in it["nodes"] and datetime.fromisoformat(it["at"]) >= rows[0][0]
+    ]
+    table = new_table("As of (UTC)", "Verdict", "Largest loss", "Findings")
+    for moment, verdict, loss, findings in sorted(rows, key=lambda row: row[0]):
+        table.add_row(f"{moment:%Y-%m-%d %H:%M}", verdict, plain(loss), plain(findings))
+    show(table)
+
+
+def clear(
+    nodes: Annotated[str, typer.Argument(help="A node, or a node set such as gpu[01-04].")],
+    reason: Annotated[str, typer.Option(help="What was done about it; kept in the node's history.")],
+    config: ConfigFile = None,
+    store: StoreUrl = "",
+) -> None:
+    """Close a node's correctness failures, which a clean run alone leaves open."""
+    from fleetvet.cli.terminal import show
+    from fleetvet.nodesets import expand, fold
+    from fleetvet.store import recall
+
+    opened = open_store(config, store)
+    try:
+        asked = expand(nodes)
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    failed = {failure.finding.node for failure in recall.open_failures(opened)[0]}
+    if not (cleared := [node for node in asked if node in failed]):
+        raise InputError(f"{opened.url}: {nodes} has no open correctness failure")
+    recall.clear(opened, cleared, reason, datetime.now(UTC), getuser())
+    show(f"Cleared {fold(cleared)}. The next run judges its new evidence alone.")
+
+
+def _lines(finding: Finding) -> list[str]:
+    facts = {"threshold": finding.threshold, "evidence": finding.evidence, "waived": finding.waiver}
+    return [f"{finding.severity}: {finding.message}", *(f"  {name}: {fact}" for name, fact in facts.items() if fact)]

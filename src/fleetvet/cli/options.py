@@ -1,0 +1,19 @@
+"""Options that several commands have."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from fleetvet.store.store import Store
+
+ConfigFile = Annotated[Path | None, typer.Option("--config", help="The fleet's YAML file. Options replace its keys.")]
+StoreUrl = Annotated[str, typer.Option("--store", help="A folder or fsspec URL.", show_default="fleetvet-store")]
+
+
+def open_store(config: Path | None, url: str) -> "Store":
+    from fleetvet.config import load_config
+    from fleetvet.store.store import Store
+
+    return Store(load_config(config, store=url).store)

@@ -1,0 +1,82 @@
+"""What `run`, `check` and `demo` show."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+from rich.table import Table
+from rich.text import Text
+
+from fleetvet import progress
+from fleetvet.publish.digest import Digest
+
+COLOURS = {"fail": "bold red", "unknown": "magenta", "warn": "yellow", "pass": "green"}
+MOST_CAUSES = 3
+
+
+def plain(text: object, style: str = "") -> Text:
+    """Names from the data are neither Rich's markup nor the terminal's control codes."""
+    return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], str(text)), style)
+
+
+def new_console() -> Console:
+    console = Console(highlight=False)
+    # In a pipe or a log, a wrapped line would break names apart.
+    return console if console.is_terminal else Console(highlight=False, width=1000)
+
+
+def new_table(*header: str) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for name in header:
+        table.add_column(name, overflow="fold")
+    return table
+
+
+def show(*things: Table | str) -> None:
+    console = new_console()
+    for thing in things:
+        with console.capture() as captured:
+            console.print(plain(thing) if isinstance(thing, str) else thing, soft_wrap=isinstance(thing, str))
+        print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def show_digest(digest: Digest) -> None:
+    table = new_table("Node", "Verdict", "Why")
+    for node, verdict, causes in digest.rows:
+        more = [f"and {len(causes) - MOST_CAUSES} more"] if len(causes) > MOST_CAUSES else []
+        table.add_row(plain(node), plain(verdict, COLOURS[verdict]), plain("\n".join(causes[:MOST_CAUSES] + more)))
+    if digest.rows_left_out:
+        table.add_row("", "", f"and {digest.rows_left_out:,} more nodes")
+    if digest.rows:
+        show(table, "")
+    show(digest.headline, *digest.notes)
+    show(f"Files in {digest.out}: {', '.join(digest.files)}")
+
+
+class _Bar:
+    def __init__(self, bar: Progress) -> None:
+        self._bar = bar
+        self._task = bar.add_task("")
+
+    def begin(self, step: str) -> None:
+        self._bar.update(self._task, description=step, completed=0, refresh=True)
+
+    def advance(self, done: int, total: int) -> None:
+        self._bar.update(self._task, completed=done, total=total, refresh=total < 200 or done % (total // 100) == 0)
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    console = Console(stderr=True)
+    columns = (TextColumn("{task.description}"), BarColumn())
+    # Without a thread of its own, so that parsing may still fork.
+    with Progress(
+        *columns, console=console, transient=True, auto_refresh=False, disable=not console.is_terminal
+    ) as bar:
+        token = progress.LISTENER.set(_Bar(bar))
+        try:
+            yield
+        finally:
+            progress.LISTENER.reset(token)

@@ -1,0 +1,163 @@
+"""A fleet's configuration file. docs/configuration.md explains each key."""
+
+import re
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from fleetvet.errors import InputError, suggest
+from fleetvet.nodesets import expand
+from fleetvet.urls import absolute
+from fleetvet.yamlfile import read_yaml
+
+
+def _from_the_file(location: str, info: ValidationInfo) -> str:
+    return absolute(location, info.context)
+
+
+def _suite(name: str, info: ValidationInfo) -> str:
+    """A shipped suite's name, or a file."""
+    return _from_the_file(name, info) if "." in name or "/" in name else name
+
+
+def _checked_node_set(text: str) -> str:
+    expand(text)
+    return text
+
+
+def _checked_regex(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"{text} is not a regular expression: {error}") from error
+    return text
+
+
+def _from_percent(value: Any) -> Any:
+    return float(value.strip()[:-1]) / 100 if isinstance(value, str) and value.strip().endswith("%") else value
+
+
+Item = TypeVar("Item")
+OneOrMore = Annotated[list[Item], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+Location = Annotated[str, Field(min_length=1), AfterValidator(_from_the_file)]
+NodeSets = OneOrMore[Annotated[str, AfterValidator(_checked_node_set)]]
+Regex = Annotated[str, AfterValidator(_checked_regex)]
+Share = Annotated[float, BeforeValidator(_from_percent), Field(gt=0, lt=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for key in given:
+            if key not in cls.model_fields:
+                hint = suggest(str(key).lower(), cls.model_fields) or f"; the keys are {', '.join(cls.model_fields)}"
+                raise ValueError(f"unknown key {key}{hint}")
+        return {key: value for key, value in given.items() if value is not None}
+
+
+class Peers(Section):
+    by: OneOrMore[str] = ["sku"]
+    warn_from: Share = 0.025
+    fail_from: Share = 0.05
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.warn_from > self.fail_from:
+            raise ValueError(f"warn_from ({self.warn_from}) is above fail_from ({self.fail_from})")
+        return self
+
+
+class MetricEntry(Section):
+    pattern: Regex
+    better: Literal["higher", "lower", "unknown", "ignore"] | None = None
+    part: str | None = None
+    warn_only: bool | None = None
+
+
+class Waiver(Section):
+    nodes: NodeSets
+    check: str
+    reason: str = Field(min_length=1)
+    expires: date
+    device: int | None = None
+    metric: Regex | None = None
+    max_loss: Share | None = None
+
+
+class PinnedBundle(Section):
+    path: Location
+    sha256: str = Field(pattern=r"^[0-9a-fA-F]{64}$")
+
+
+class Verify(Section):
+    devices: OneOrMore[str] = []
+    expect_devices: int | None = Field(None, ge=0)
+    suites: OneOrMore[Annotated[str, AfterValidator(_suite)]] = ["quick"]
+    bundles: list[PinnedBundle] = []
+    soak: float = Field(0, ge=0)
+
+
+class Config(Section):
+    store: Location = Field("fleetvet-store", validate_default=True)
+    out: Location = Field("fleetvet-out", validate_default=True)
+    sources: OneOrMore[Location] = []
+    nodes: NodeSets = []
+    rules: OneOrMore[Location] = []
+    baseline: Location | None = None
+    adopt_baseline_within: Share | None = None
+    attributes: dict[Annotated[str, AfterValidator(_checked_node_set)], dict[str, str]] = {}
+    peers: Peers = Field(default_factory=Peers)
+    metrics: list[MetricEntry] = []
+    waivers: list[Waiver] = []
+    verify: Verify | None = None
+
+    @property
+    def expected_nodes(self) -> list[str]:
+        return [node for node_set in self.nodes for node in expand(node_set)]
+
+    @property
+    def not_evidence(self) -> set[str]:
+        """Our own files, which may lie inside a source."""
+        return {self.store, self.out, *self.rules, *filter(None, [self.baseline])}
+
+
+def load_config(path: Path | None, **overrides: str | Sequence[str] | None) -> Config:
+    """Relative paths in the file start at the file, and those in `overrides` at the current folder."""
+    document = (read_yaml(path) if path else None) or {}
+    if isinstance(document, dict) and document.get("verify", {}) is None:
+        document["verify"] = {}  # an empty section asks for the defaults
+    try:
+        config = Config.model_validate(document, context=path and path.absolute().parent)
+    except ValidationError as error:
+        raise InputError(f"{path}: {'; '.join(map(_explain, error.errors()))}") from error
+    given = {
+        name: absolute(value) if isinstance(value, str) else [absolute(item) for item in value]
+        for name, value in overrides.items()
+        if value
+    }
+    return config.model_copy(update=given)
+
+
+def _explain(problem: Any) -> str:
+    place = ".".join(map(str, problem["loc"]))
+    cause = str(problem["msg"]).removeprefix("Value error, ")
+    if problem["type"] not in ("value_error", "missing"):
+        cause += f", not {problem['input']!r:.60}"
+    return f"{place}: {cause}" if place else cause

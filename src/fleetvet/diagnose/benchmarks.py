@@ -1,0 +1,73 @@
+"""Benchmarks that did not end well, whatever the rules say."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from fleetvet.fleet import Flags, Fleet
+from fleetvet.records import Finding, name_device, on_device
+
+TIME_OUT = 124
+_MEANINGS = {
+    1: "an invalid argument",
+    3: "an invalid result",
+    4: "a runtime error",
+    13: "the distributed set-up failed",
+    31: "its program is not installed",
+    32: "its program failed",
+    33: "its output could not be read",
+    34: "an unsupported architecture",
+    35: "no device was found",
+    36: "MPI did not start",
+}
+# 1 where the benchmark's check of its own results passed, and 0 where it did not.
+_CHECKS = r"gpu_[0-9]+_pass|tests_pass|.*_correctness"
+
+
+def failed_benchmarks(fleet: Fleet) -> Iterator[Finding]:
+    columns = np.concatenate([np.flatnonzero(fleet.is_return_code), fleet.columns_where("abort")])
+    failures: dict[tuple[int, str, float], dict[int | None, int]] = defaultdict(dict)  # a column per device
+    for row, index in np.argwhere(np.abs(fleet.values[:, columns]) > 0).tolist():
+        column, key = int(columns[index]), fleet.parsed[columns[index]]
+        failures[row, key.benchmark, fleet.values[row, column]].setdefault(key.device, column)
+    for (row, benchmark, code), by_device in failures.items():
+        for column in by_device.values():
+            key = fleet.parsed[column]
+            what = "was aborted" if key.metric == "abort" else "timed out" if code == TIME_OUT else "failed"
+            meaning = f" ({_MEANINGS[int(code)]})" if code in _MEANINGS else ""
+            why = "" if key.metric == "abort" else f" with return code {code:g}{meaning}"
+            yield fleet.finding_at(
+                row,
+                column,
+                check="benchmark",
+                severity="fail",
+                reference=0.0,
+                message=f"{benchmark or 'a benchmark'} {what}{on_device(key.device_kind, key.device)}{why}",
+                action="Read the benchmark's log on the node, fix the cause and run it again.",
+            )
+
+
+def wrong_results(fleet: Fleet) -> Iterator[Finding]:
+    columns = fleet.columns_where(_CHECKS)
+    seen = set()
+    for row, index in np.argwhere(fleet.values[:, columns] <= 0).tolist():
+        key = fleet.parsed[columns[index]]
+        if (row, key.benchmark, key.device) not in seen:
+            seen.add((row, key.benchmark, key.device))
+            yield fleet.finding_at(
+                row,
+                int(columns[index]),
+                check="correctness",
+                severity="fail",
+                reference=1.0,
+                message=f"{key.benchmark} computed a wrong result{on_device(key.device_kind, key.device)}",
+                action=f"Drain the node, and have {name_device(key.device_kind, key.device) or 'it'} diagnosed.",
+            )
+
+
+def proved_correct(fleet: Fleet) -> Flags:
+    """Per node: some check of computed results passed."""
+    proved = np.asarray((fleet.values[:, fleet.columns_where(_CHECKS)] > 0).any(axis=1))
+    proved[[fleet.row_of[item.node] for item in fleet.evidence if item.proves_correct and item.node]] = True
+    return proved

@@ -1,0 +1,129 @@
+"""The outcomes of diagnosis rules become findings."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fleetvet.fleet import Flags, Fleet
+from fleetvet.keys import without_rank
+from fleetvet.peers.groups import Group
+from fleetvet.peers.meanings import Meanings
+from fleetvet.peers.wording import advice_for
+from fleetvet.records import Finding, name_device
+from fleetvet.rules.outcomes import Outcome
+
+MOST_LISTED = 4  # per rule and device; more are told as their worst
+
+
+def rule_findings(
+    outcomes: Sequence[Outcome], fleet: Fleet, groups: Sequence[Group], meanings: Meanings
+) -> Iterator[Finding]:
+    stored = {outcome.rule.name: outcome for outcome in outcomes if outcome.rule.store}
+    for outcome in outcomes:
+        for row in np.flatnonzero(outcome.fired).tolist() if not outcome.rule.store else ():
+            if outcome.rule.function == "multi_rules":
+                yield _combined(outcome, stored, fleet, row, meanings)
+            else:
+                yield from _violations(outcome, fleet, row, meanings)
+        # A rule for one kind of node says nothing about the others.
+        for rows in (group.rows for group in groups):
+            concerned = len(groups) == 1 or not outcome.missing[:, rows].all()
+            yield from (_unjudged(outcome, fleet, row) for row in rows[outcome.silent[rows] & concerned].tolist())
+        if outcome.idle_patterns:
+            yield from (_unjudged(outcome, fleet, row) for row in np.flatnonzero(fleet.has_results).tolist())
+
+
+def held_by_rules(outcomes: Sequence[Outcome], fleet: Fleet) -> Flags:
+    """Per node: a rule judged one of its figures. Return codes and sensors say nothing about speed."""
+    asked = {name for it in outcomes if it.rule.criteria for name in it.rule.criteria.labels}
+    held = np.zeros(len(fleet.nodes), dtype=bool)
+    for outcome in outcomes:
+        if not outcome.rule.store or outcome.rule.name in asked:
+            is_figure = ~(fleet.is_return_code | fleet.is_sensor)[outcome.columns]
+            held |= (~np.isnan(outcome.figures)).any(axis=0, where=is_figure[:, None])
+    return held
+
+
+def _violations(outcome: Outcome, fleet: Fleet, row: int, meanings: Meanings) -> Iterator[Finding]:
+    indices = np.flatnonzero(outcome.violated[:, row])
+    by_device = defaultdict(list)
+    for index in indices[np.argsort(-np.abs(outcome.figures[indices, row]), kind="stable")].tolist():
+        column = outcome.columns[index]
+        # A return code other than 0 has its finding with or without a rule.
+        if not (fleet.is_return_code[column] and fleet.values[row, column]):
+            by_device[fleet.parsed[column].device_kind, fleet.parsed[column].device].append(index)
+    for own in by_device.values():
+        if len(own) <= MOST_LISTED:
+            yield from (_violation(outcome, fleet, row, index, 1, meanings) for index in own)
+        else:
+            yield _violation(outcome, fleet, row, own[0], len(own), meanings)
+
+
+def _violation(outcome: Outcome, fleet: Fleet, row: int, index: int, count: int, meanings: Meanings) -> Finding:
+    rule, column = outcome.rule, int(outcome.columns[index])
+    key, metric = fleet.parsed[column], without_rank(fleet.keys[column])
+    device, criteria = name_device(key.device_kind, key.device), rule.criteria.text if rule.criteria else None
+    reference, deviation = float(outcome.references[index, row]), float(outcome.figures[index, row])
+    relative, meaning = rule.function == "variance", meanings.of(metric)
+    against = f", {deviation:+.1%} from its baseline of {reference:.6g}" if relative else ""
+    more = f", as do {count - 1} more metrics" if count > 1 else ""
+    lost = {"higher": -deviation, "lower": deviation / (1 + deviation) if deviation > -1 else 0}.get(meaning.better, 0)
+    return fleet.finding_at(
+        row,
+        column,
+        check="rules",
+        severity="fail",
+        reference=reference,
+        deviation=deviation if relative else None,
+        loss=lost if relative and lost > 0 else None,
+        part=meaning.part or key.benchmark.partition("/")[0],
+        metric_count=count,
+        threshold=criteria,
+        message=f"{device}{': ' * bool(device)}{metric} is {fleet.values[row, column]:.6g}{against}, "
+        f"and breaks rule {rule.name} ({rule.category}: {criteria}){more}",
+        action=advice_for(meaning.part),
+    )
+
+
+def _combined(outcome: Outcome, stored: Mapping[str, Outcome], fleet: Fleet, row: int, meanings: Meanings) -> Finding:
+    """Names the measurement that is furthest out among those that the criteria looked at."""
+    rule = outcome.rule
+    assert rule.criteria
+    broken = f"it breaks rule {rule.name} ({rule.category}: {rule.criteria.text})"
+    finding = Finding(node=fleet.nodes[row], check="rules", severity="fail", message=broken, action=advice_for(None))
+    for source in (stored[name] for name in sorted(rule.criteria.labels & stored.keys())):
+        figures = source.figures[:, row]
+        if source.violated[:, row].any():
+            index = int(np.argmax(np.where(source.violated[:, row], np.abs(figures), -1)))
+            finding = _violation(source, fleet, row, index, int(source.violated[:, row].sum()), meanings)
+            finding = replace(finding, message=f"{broken}: {finding.message}")
+        elif source.rule.criteria is None and not np.isnan(figures).all():
+            usual = float(np.nanmedian(figures))
+            column = int(source.columns[np.nanargmax(np.abs(figures - usual))])
+            value = float(fleet.values[row, column])
+            finding = fleet.finding_at(
+                row,
+                column,
+                check="rules",
+                severity="fail",
+                reference=usual,
+                deviation=value / usual - 1 if usual else None,
+                message=f"{broken}: {fleet.keys[column]} is {value:.6g}, where the node's median is {usual:.6g}",
+                action=advice_for(meanings.of(without_rank(fleet.keys[column])).part),
+            )
+    return replace(finding, threshold=rule.criteria.text)
+
+
+def _unjudged(outcome: Outcome, fleet: Fleet, row: int) -> Finding:
+    patterns = outcome.idle_patterns or outcome.rule.patterns
+    return Finding(
+        node=fleet.nodes[row],
+        check="missing",
+        severity="unknown",
+        benchmark=patterns[0].partition("/")[0],
+        metric=patterns[0],
+        message=f"rule {outcome.rule.name} finds no result for {', '.join(patterns)}",
+        action="Run the benchmark on this node.",
+    )

@@ -1,0 +1,156 @@
+"""The diagnose stage."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import numpy as np
+
+from fleetvet import progress
+from fleetvet.baseline.baseline import GroupBaseline
+from fleetvet.diagnose.benchmarks import failed_benchmarks, proved_correct, wrong_results
+from fleetvet.diagnose.broken_rules import held_by_rules, rule_findings
+from fleetvet.diagnose.causes import things_in_common
+from fleetvet.diagnose.health import unhealthy_memory
+from fleetvet.diagnose.waivers import apply_waivers
+from fleetvet.fleet import TRACE, Flags, Fleet
+from fleetvet.inputs import Inputs
+from fleetvet.memory.past import Past
+from fleetvet.memory.recurring import flapping, still_open
+from fleetvet.memory.scores import Scores, tabulate_scores
+from fleetvet.memory.trends import grown_error_counts, sliding
+from fleetvet.parallel import compute
+from fleetvet.peers.compare import PEERS, Comparison, compare
+from fleetvet.peers.findings import shared_findings, slow_findings
+from fleetvet.peers.groups import FEWEST_PEERS, Group, group_nodes
+from fleetvet.peers.missing import missing_findings
+from fleetvet.peers.settings import odd_settings
+from fleetvet.peers.siblings import series_of, sort_into_siblings
+from fleetvet.records import Finding, name_device
+from fleetvet.rules.matching import unmatched
+from fleetvet.rules.outcomes import Baselines, apply_rules, without_baseline
+from fleetvet.trace.fleet import straggler_findings
+from fleetvet.verdicts import Verdicts
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    verdicts: Verdicts
+    scores: Scores
+    peer_group: dict[str, str]  # by node
+
+
+def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagnosis:
+    progress.begin("Diagnosing")
+    config = inputs.config
+    groups, findings = group_nodes(fleet, config.peers.by)
+    given = GroupBaseline("the given baseline", inputs.baseline) if inputs.baseline else None
+    baselines = [given or past.baselines.get(group.name) for group in groups]
+    findings += [
+        *past.findings,
+        *fleet.findings,
+        *failed_benchmarks(fleet),
+        *wrong_results(fleet),
+        *unhealthy_memory(fleet),
+    ]
+
+    outcomes = apply_rules(inputs.rules.diagnosis, fleet, _for_rules(fleet, groups, baselines))
+    findings += rule_findings(outcomes, fleet, groups, inputs.meanings)
+    findings += unmatched([*inputs.rules.summary, *inputs.rules.diagnosis], fleet) + without_baseline(outcomes, fleet)
+
+    series = series_of(fleet)
+    all_siblings = sort_into_siblings(series, inputs.meanings)
+    work = [(group, siblings, base) for group, base in zip(groups, baselines, strict=True) for siblings in all_siblings]
+    comparisons = compute(lambda item: compare(fleet, *item, config.peers), work)
+    findings += [*slow_findings(comparisons, fleet, config.peers), *shared_findings(comparisons, fleet)]
+    for group, baseline in zip(groups, baselines, strict=True):
+        explained = {shared.version for one in comparisons if one.group is group for shared in one.shared}
+        findings += [*missing_findings(fleet, group, series, baseline), *odd_settings(fleet, group, explained)]
+    if traces := fleet.measurements_of(TRACE):
+        findings += straggler_findings(traces, fleet.attributes)
+    findings += things_in_common(findings, fleet, groups)
+
+    scores = tabulate_scores(fleet, comparisons)
+    findings += [
+        *sliding(scores, past, findings),
+        *grown_error_counts(scores, past),
+        *still_open(fleet, past, findings),
+    ]
+    findings = apply_waivers(_told_once(findings), config.waivers, as_of.date())
+    # These depend on what stands after the waivers.
+    last = _unjudged(fleet, comparisons, held_by_rules(outcomes, fleet) | proved_correct(fleet), findings)
+    last += flapping(Verdicts.of(fleet.nodes, findings + last), past)
+    findings += apply_waivers(last, config.waivers, as_of.date())
+    peer_group = {fleet.nodes[row]: group.name for group in groups for row in group.rows.tolist()}
+    return Diagnosis(Verdicts.of(fleet.nodes, _with_addresses(findings, fleet)), scores, peer_group)
+
+
+def _for_rules(fleet: Fleet, groups: Sequence[Group], baselines: Sequence[GroupBaseline | None]) -> Baselines:
+    choices = [baseline.values if baseline else {} for baseline in baselines] or [{}]
+    if all(choice is choices[0] for choice in choices):
+        return Baselines(choices[:1])
+    of_node = np.zeros(len(fleet.nodes), dtype=np.intp)
+    for number, group in enumerate(groups):
+        of_node[group.rows] = number
+    return Baselines(choices, of_node)
+
+
+def _unjudged(
+    fleet: Fleet, comparisons: Sequence[Comparison], held: Flags, findings: Sequence[Finding]
+) -> list[Finding]:
+    """Missing evidence is never a pass, and neither is evidence that nothing was compared with."""
+    held, found = held.copy(), []
+    on_baseline: dict[int, str] = {}
+    for one in comparisons:
+        if not fleet.is_sensor[one.siblings.series[0].columns[0]]:
+            held[one.group.rows[one.held]] = True
+            if one.against != PEERS:
+                on_baseline |= dict.fromkeys(one.group.rows[one.held].tolist(), one.against)
+    explained = {it.node for it in findings if it.severity in ("fail", "unknown") and it.waiver is None}
+    for row in np.flatnonzero(~held).tolist():
+        node = fleet.nodes[row]
+        if node in explained:
+            continue
+        if fleet.has_results[row]:
+            message = (
+                f"its figures have nothing to be held against: no rule, no baseline and fewer than {FEWEST_PEERS} "
+                "nodes of its kind; and no correctness check passed"
+            )
+            action = "Give a baseline, test more nodes of this kind, or run fleetvet verify on it."
+            found.append(Finding(node=node, check="reference", severity="warn", message=message, action=action))
+        else:
+            action = "Check that the node is up, and run the benchmarks on it."
+            found.append(
+                Finding(node=node, check="missing", severity="unknown", message="it sent no results", action=action)
+            )
+    return found + [
+        Finding(
+            node=fleet.nodes[row], check="reference", severity="info", message=f"too few peers: held against {name}"
+        )
+        for row, name in on_baseline.items()
+    ]
+
+
+def _told_once(findings: list[Finding]) -> list[Finding]:
+    """A benchmark that failed has no figures, which is no second fault."""
+
+    def place(finding: Finding) -> tuple[str | None, str]:
+        return finding.node, (finding.benchmark or "").partition("/")[0]
+
+    failed = {(*place(it), it.device) for it in findings if it.check == "benchmark"}
+    return [it for it in findings if it.check != "missing" or (*place(it), it.device) not in failed]
+
+
+def _with_addresses(findings: list[Finding], fleet: Fleet) -> Iterator[Finding]:
+    """CUDA and nvidia-smi can number devices differently, so a finding says which one it is where that is known."""
+    labels = {"pci_address": "PCI", "serial": "serial"}
+    known: dict[tuple[str | None, str | None, int | None], list[str]] = {}
+    for item in fleet.attributes:
+        if item.name in labels and item.device is not None:
+            known.setdefault((item.node, item.device_kind, item.device), []).append(f"{labels[item.name]} {item.value}")
+    for it in findings:
+        facts = [
+            fact for fact in known.get((it.node, it.device_kind, it.device), ()) if fact.split()[-1] not in it.message
+        ]
+        address = f"{name_device(it.device_kind, it.device)} is {', '.join(facts)}"
+        yield replace(it, action=f"{it.action} {address}.".strip()) if facts else it

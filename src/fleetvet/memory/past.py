@@ -1,0 +1,51 @@
+"""What the store remembers before a run. `check` has no store, and an empty past."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from fleetvet.baseline.baseline import GroupBaseline
+from fleetvet.fleet import Floats
+from fleetvet.memory.scores import Tracks
+from fleetvet.records import Finding, Verdict
+
+REMEMBERED_RUNS = 30
+# Checks of computed results. Wrong arithmetic comes and goes, so their failures stay open.
+CORRECTNESS_CHECKS = ("matmul", "soak", "bundle", "all-reduce", "correctness")
+
+
+class PastRun(NamedTuple):
+    as_of: datetime
+    verdicts: dict[str, Verdict]
+    tracks: Tracks
+    scores: Floats
+
+
+class OpenFailure(NamedTuple):
+    as_of: datetime
+    finding: Finding
+    uuid: str | None  # of its device
+
+
+@dataclass(frozen=True)
+class Past:
+    runs: list[PastRun] = field(default_factory=list)  # oldest first
+    baselines: dict[str, GroupBaseline] = field(default_factory=dict)  # in force, by peer group
+    open_failures: list[OpenFailure] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)  # about what could not be recalled
+
+    def verdicts_of(self, node: str) -> list[Verdict]:
+        return [run.verdicts[node] for run in self.runs if node in run.verdicts]
+
+    def scores_of(self, tracks: Tracks) -> Floats:
+        """[track, run]; NaN where a run has none."""
+        found = np.full((len(tracks), len(self.runs)), np.nan)
+        order = np.argsort(tracks)
+        for number, run in enumerate(self.runs):
+            if len(run.tracks):
+                known = np.argsort(run.tracks)
+                places = known[np.searchsorted(run.tracks[known], tracks[order]).clip(max=len(known) - 1)]
+                found[order, number] = np.where(run.tracks[places] == tracks[order], run.scores[places], np.nan)
+        return found

@@ -1,0 +1,1 @@
+"""Peer diagnosis: learning from the fleet what normal is. docs/statistics.md explains the method."""

@@ -1,0 +1,132 @@
+"""One set of siblings in one group, held against the best reference that there is."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fleetvet.baseline.baseline import GroupBaseline
+from fleetvet.config import Peers
+from fleetvet.fleet import Flags, Fleet, Indices
+from fleetvet.peers.agreement import Hit, Losses, doubt, find_hits, lower_median
+from fleetvet.peers.groups import FEWEST_PEERS, Group
+from fleetvet.peers.normal import Badness, Normal, as_loss, badness, learn, value_of
+from fleetvet.peers.shared_loss import SharedLoss, level_cohorts, loss_to_baseline
+from fleetvet.peers.siblings import Device, Siblings, read_siblings
+from fleetvet.summarize.statistics import count, median
+
+PEERS = "its peers"
+OWN_DEVICES = "the node's other devices"
+# Where no spread was measured. Between a node's devices it must also cover the far socket, 3 to 6% for transfers.
+ASSUMED_SPREAD = {"baseline": 0.008, "devices": 0.02}
+FEWEST_DEVICES = 3
+
+
+class Shown(NamedTuple):
+    """A hit, with the series that shows it best."""
+
+    hit: Hit
+    series: int
+    value: float
+    reference: float
+    spread: float
+    against: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    group: Group
+    siblings: Siblings
+    shown: list[Shown]
+    shared: list[SharedLoss]
+    held: Flags  # [node]: its figures had peers or a baseline to be held against
+    against: str  # the reference of the scores
+    scores: dict[Device, Badness]  # [node]: the typical loss
+
+
+def compare(
+    fleet: Fleet, group: Group, siblings: Siblings, baseline: GroupBaseline | None, limits: Peers
+) -> Comparison:
+    values, agreed_values = read_siblings(siblings, fleet, group.rows)
+    bad = badness(values, siblings.signs)
+    # How far the repeats' agreed reading lies from their median.
+    doubt_of_repeats = None if agreed_values is None else badness(agreed_values, siblings.signs) - bad
+    nodes = count(bad)
+    shown: list[Shown] = []
+    shared: list[SharedLoss] = []
+
+    def hold(centre: Badness, normal: Normal, against: str) -> Badness:
+        loss = bad - centre
+        step, unit = (part[:, None].astype(np.float32) for part in (normal.step, normal.spread * doubt(normal.samples)))
+        for way in (1,) if siblings.directed else (1, -1):
+            signed = loss if way == 1 else -loss
+            agreed = None if doubt_of_repeats is None else signed + way * doubt_of_repeats
+            losses = Losses(signed, (signed - step) / unit, agreed)
+            for hit in find_hits(siblings, losses, limits, against == PEERS):
+                series = int(hit.series[np.argmin(np.abs(signed[hit.series, hit.node] - hit.loss))])
+                level = np.broadcast_to(centre, bad.shape)[series, hit.node]
+                reference = float(f"{value_of(level, siblings.signs[series]):.6g}")
+                value, spread = float(values[series, hit.node]), float(normal.spread[series])
+                shown.append(Shown(hit, series, value, reference, spread, against))
+        return loss
+
+    in_force = None if baseline is None else _normal_in(baseline, siblings)
+    few = nodes < FEWEST_PEERS
+    loss, against = np.full_like(bad, np.nan), PEERS
+    if not few.all():
+        shift = np.zeros((1, 1), dtype=np.float32)
+        if not siblings.warn_only:
+            shift, shared = level_cohorts(bad, siblings.metrics, group.versions, as_loss(limits.warn_from))
+        normal = learn(bad - shift, values, siblings.metrics)
+        loss = hold(_only(~few, normal.centre[:, None] + shift), normal, PEERS)
+        if baseline and in_force and not siblings.warn_only:
+            shared += _behind_baseline(group, baseline, normal, nodes, _only(~few, in_force.centre), limits)
+    if (few & (nodes > 0)).any():
+        if baseline and in_force:
+            loss = np.fmax(loss, hold(_only(few, in_force.centre[:, None]), in_force, baseline.name))
+            against = baseline.name if few.all() else PEERS
+        if (across := _across_devices(bad, siblings, few & np.isnan(loss).all(axis=1))) is not None:
+            hold(across, _assumed(np.zeros(len(bad)), "devices"), OWN_DEVICES)
+    scores = {device: lower_median(loss[series]) for device, series in siblings.devices.items()}
+    held = np.any([~np.isnan(score) for score in scores.values()], axis=0)
+    return Comparison(group, siblings, shown, shared, held, against, scores)
+
+
+def _only(series: Flags, centre: Badness) -> Badness:
+    return np.where(series.reshape(-1, *[1] * (centre.ndim - 1)), centre, np.float32(np.nan)).astype(np.float32)
+
+
+def _assumed(centre: Badness, kind: str) -> Normal:
+    return Normal(
+        centre, np.full(len(centre), ASSUMED_SPREAD[kind]), np.zeros(len(centre)), np.full(len(centre), np.inf)
+    )
+
+
+def _normal_in(baseline: GroupBaseline, siblings: Siblings) -> Normal:
+    centres, spreads = np.array([baseline.normal_of(series.name) for series in siblings.series]).T
+    centre = badness(centres[:, None], siblings.signs)[:, 0]
+    assumed = _assumed(centre, "baseline")
+    return Normal(centre, np.where(np.isnan(spreads), assumed.spread, spreads), assumed.step, assumed.samples)
+
+
+def _across_devices(bad: Badness, siblings: Siblings, wanted: Flags) -> Badness | None:
+    """[series, node]: the median of the node's devices."""
+    centre = np.full_like(bad, np.nan)
+    for slots in siblings.metrics:
+        # Pairs of devices differ by the topology, not by their health.
+        if len(slots) >= FEWEST_DEVICES and wanted[slots].any() and siblings.series[slots[0]].key.peer_device is None:
+            own = bad[slots].T
+            centre[slots] = np.where(count(own) >= FEWEST_DEVICES, median(own), np.nan)
+    return None if np.isnan(centre).all() else centre
+
+
+def _behind_baseline(
+    group: Group, baseline: GroupBaseline, now: Normal, nodes: Indices, centre: Badness, limits: Peers
+) -> list[SharedLoss]:
+    if not (loss := loss_to_baseline(now, nodes, centre, as_loss(limits.warn_from))):
+        return []
+    for name, value in group.usual_versions().items():
+        if (before := baseline.versions.get(name, value)) != value:
+            changed = np.flatnonzero(np.array(group.versions[name]) == value)
+            return [SharedLoss(name, value, before, changed, loss, baseline.name)]
+    return [SharedLoss(None, None, None, np.arange(len(group.rows)), loss, baseline.name)]

@@ -1,0 +1,110 @@
+"""Comparisons become findings."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fleetvet.config import Peers
+from fleetvet.fleet import Fleet
+from fleetvet.keys import without_rank
+from fleetvet.peers.compare import PEERS, Comparison, Shown
+from fleetvet.peers.normal import as_share
+from fleetvet.peers.shared_loss import SharedLoss
+from fleetvet.peers.wording import advice_for, how_slow
+from fleetvet.records import Finding, counted, name_device
+
+_BACKING = {
+    "siblings": "sibling metrics agree",
+    "repeats": "its repeats agree",
+    "size": "no sibling metric or repeat can confirm it",
+    "nothing": "its sibling metrics are healthy",
+}
+
+
+def slow_findings(comparisons: Sequence[Comparison], fleet: Fleet, limits: Peers) -> list[Finding]:
+    # A benchmark's only metric of a part has its siblings in other benchmarks, if there are any.
+    askable: Counter[object] = Counter(
+        (one.group.name, device, one.siblings.part)
+        for one in comparisons
+        for device, scores in one.scores.items()
+        if one.siblings.part and not one.siblings.warn_only and not np.isnan(scores).all()
+    )
+    agreeing = Counter(
+        (one.group.name, shown.hit.device, one.siblings.part, shown.hit.node)
+        for one in comparisons
+        for shown in one.shown
+        if not one.siblings.warn_only
+    )
+    findings = []
+    for one in comparisons:
+        for shown in one.shown:
+            hit, place = shown.hit, (one.group.name, shown.hit.device, one.siblings.part)
+            if hit.backing == "size" and askable[place] > 1 and not one.siblings.warn_only:
+                if agreeing[*place, hit.node] == 1:
+                    hit = hit._replace(severity="info", backing="nothing")
+                else:
+                    failing = as_share(hit.loss) >= limits.fail_from
+                    hit = hit._replace(severity="fail" if failing else "warn", backing="siblings")
+            findings.append(_slow(one, shown._replace(hit=hit), fleet, limits))
+    return findings
+
+
+def _slow(comparison: Comparison, shown: Shown, fleet: Fleet, limits: Peers) -> Finding:
+    siblings, hit = comparison.siblings, shown.hit
+    row, series = int(comparison.group.rows[hit.node]), siblings.series[shown.series]
+    column = next(column for column in series.columns if fleet.measured[row, column])
+    metric, deviation = without_rank(series.name), shown.value / shown.reference - 1
+    against = f"its {counted(len(comparison.group.rows) - 1, 'peer')}" if shown.against == PEERS else shown.against
+    if siblings.directed and not siblings.warn_only:
+        what = f"{siblings.topic} {how_slow(as_share(hit.loss))}"
+    else:
+        what = f"{siblings.topic} reads {abs(deviation):.0%} {'high' if deviation > 0 else 'low'}"
+    device = name_device(*hit.device)
+    return fleet.finding_at(
+        row,
+        column,
+        check="peers",
+        severity=hit.severity,
+        device_kind=hit.device[0],
+        device=hit.device[1],
+        benchmark=siblings.benchmark,
+        part=siblings.topic,
+        metric=metric,
+        metric_count=len(hit.series),
+        value=shown.value,
+        reference=shown.reference,
+        deviation=deviation,
+        loss=float(as_share(hit.loss)) if siblings.directed and not siblings.warn_only else None,
+        threshold=f"clear of a spread of {shown.spread:.1%}; warns from {limits.warn_from:.1%}, "
+        + ("never fails" if siblings.warn_only else f"fails from {limits.fail_from:.1%}"),
+        message=f"{device}{': ' * bool(device)}{what} in {counted(len(hit.series), 'metric')}: {metric} is "
+        f"{shown.value:.4g} against {shown.reference:.4g} for {against}; {_BACKING[hit.backing]}",
+        action="" if hit.severity == "info" else advice_for(siblings.part),
+    )
+
+
+def shared_findings(comparisons: Sequence[Comparison], fleet: Fleet) -> Iterator[Finding]:
+    """One finding about the fleet for each cause, and a warning for each of its nodes."""
+    by_cause: dict[tuple[str | None, str | None], list[tuple[Comparison, SharedLoss]]] = defaultdict(list)
+    for one in comparisons:
+        for shared in one.shared:
+            by_cause[shared.version, shared.value if shared.version else one.group.name].append((one, shared))
+    for (version, value), found in by_cause.items():
+        rows = sorted({row for one, shared in found for row in one.group.rows[shared.nodes].tolist()})
+        first = found[0][1]
+        share = float(as_share(np.median([shared.loss for _, shared in found])))
+        parts = ", ".join(dict.fromkeys(one.siblings.topic for one, _ in found))
+        if version:
+            cause = f"with {version} {value}"
+            change = "" if first.before in first.against.split() else f", which had {version} {first.before}"
+            action = f"Go back to {version} {first.before}, or accept the loss with fleetvet baseline promote."
+        else:
+            cause, change = f"of peer group {value}", "; no change of driver, firmware or torch is on record"
+            action = "Find what changed for all of them, or accept the loss with fleetvet baseline promote."
+        what = f"{share:.1%} slower than {first.against}{change} ({parts})"
+        for node, message in (
+            (None, f"{counted(len(rows), 'node')} {cause} are {what}"),
+            *((fleet.nodes[row], f"like other nodes {cause}, it is {what}") for row in rows),
+        ):
+            yield Finding(node=node, check="shared-loss", severity="warn", loss=share, message=message, action=action)

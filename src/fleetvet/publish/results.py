@@ -1,0 +1,77 @@
+"""All that a run found, as every output format is given it."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+
+from fleetvet.baseline.stage import Proposal
+from fleetvet.diagnose.causes import causes_of
+from fleetvet.diagnose.stage import Diagnosis
+from fleetvet.fleet import Fleet
+from fleetvet.memory.past import Past
+from fleetvet.memory.recurring import Change, changes
+from fleetvet.records import Finding, counted
+from fleetvet.summarize.stage import Summaries
+from fleetvet.verdicts import Verdicts
+
+# When more than this share of such a fleet fails anew, the test is the likelier fault.
+MOST_NEW_FAILURES = 0.25
+SMALLEST_GUARDED_FLEET = 8
+
+
+@dataclass(frozen=True)
+class Results:
+    fleet: Fleet
+    summaries: Summaries
+    diagnosis: Diagnosis
+    proposal: Proposal
+    past: Past
+    as_of: datetime
+    run: str | None = None  # in the store
+    proposal_number: int | None = None
+
+    @property
+    def verdicts(self) -> Verdicts:
+        return self.diagnosis.verdicts
+
+    @cached_property
+    def causes(self) -> dict[str, list[str]]:
+        """For each node that is not `pass`, worst first."""
+        return {
+            node: causes_of(self.verdicts.findings[node])
+            for node in self.verdicts.nodes_with("fail", "unknown", "warn")
+        }
+
+    @cached_property
+    def changes(self) -> dict[str, Change]:
+        return changes(self.verdicts, self.past)
+
+    @cached_property
+    def measured_at(self) -> dict[str, datetime]:
+        """Of each node's newest evidence."""
+        times = sorted((it.measured_at, it.node) for it in self.fleet.evidence if it.node and it.status != "ignored")
+        return {node: datetime.fromtimestamp(int(time), UTC) for node, time in {n: t for t, n in times if t}.items()}
+
+    @cached_property
+    def ignored_files(self) -> list[str]:
+        return [item.path for item in self.fleet.evidence if item.status == "ignored"]
+
+    @cached_property
+    def drain_withheld(self) -> str | None:
+        """Why no drain list is proposed."""
+        total = len(self.verdicts.verdict)
+        anew = sum(self.changes[node] == "new" for node in self.verdicts.nodes_with("fail"))
+        if total < SMALLEST_GUARDED_FLEET or anew <= MOST_NEW_FAILURES * total:
+            return None
+        return (
+            f"The drain list is withheld: {anew} of {counted(total, 'node')} fail anew, more than a quarter. "
+            "The test, the rules or the baseline are the likelier fault."
+        )
+
+    @property
+    def drain(self) -> list[str]:
+        return [] if self.drain_withheld else self.verdicts.nodes_with("fail")
+
+    @property
+    def fleet_findings(self) -> list[Finding]:
+        return self.verdicts.fleet_findings

@@ -1,0 +1,149 @@
+"""One run's folder: what each stage writes there, and reading it back."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+
+from fleetvet.baseline.baseline import GroupBaseline
+from fleetvet.baseline.stage import Proposal
+from fleetvet.diagnose.stage import Diagnosis
+from fleetvet.fleet import Fleet, Indices
+from fleetvet.memory.scores import Scores, Subject
+from fleetvet.parallel import compute
+from fleetvet.records import Attribute, Evidence
+from fleetvet.store import tables
+from fleetvet.store.store import Store
+from fleetvet.store.tables import findings_in, findings_table, repeat_rows, rows_of, table_of
+from fleetvet.summarize.stage import STATISTICS, RuleRow, Summaries
+from fleetvet.verdicts import Verdicts
+
+CELLS_PER_FILE = 1 << 20
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    store: Store
+    run: str
+    folder: str
+
+    @classmethod
+    def committed(cls, store: Store, run: str) -> "RunFolder":
+        return cls(store, run, f"runs/{run}")
+
+    def write(self, name: str, table: pa.Table) -> None:
+        self.store.write_table(f"{self.folder}/{name}.parquet", tables.with_run(self.run, table))
+
+    def read(self, name: str, columns: list[str] | None = None, categories: list[str] | None = None) -> pa.Table:
+        return self.store.read_table(f"{self.folder}/{name}.parquet", columns, categories)
+
+    def write_fleet(self, fleet: Fleet) -> None:
+        nodes = table_of(tables.NODES, zip(fleet.nodes))
+        keys = table_of(tables.KEYS, ((text, *key) for text, key in zip(fleet.keys, fleet.parsed, strict=True)))
+        evidence = (
+            (number, *item[:3], round(item.measured_at * 1e6), *item[4:]) for number, item in enumerate(fleet.evidence)
+        )
+        self.write("nodes", nodes)
+        self.write("keys", keys)
+        self.write("evidence", table_of(tables.EVIDENCE, evidence))
+        self.write("attributes", table_of(tables.ATTRIBUTES, fleet.attributes))
+        self.write("reader_findings", findings_table(fleet.findings))
+        step, first_evidence = max(1, CELLS_PER_FILE // max(len(fleet.keys), 1)), fleet.first_evidence
+
+        def write_part(start: int) -> None:
+            rows, columns = np.nonzero(~np.isnan(fleet.values[start : start + step]))
+            rows += start
+            cells = {
+                "value": fleet.values[rows, columns],
+                "evidence_id": (first_evidence[rows] + fleet.origin[rows, columns]).astype(np.int32),
+            }
+            table = pa.table(repeat_rows(nodes, rows) | repeat_rows(keys, columns) | cells)
+            self.write(f"measurements/part-{start // step:05d}", table)
+
+        compute(write_part, range(0, len(fleet.nodes), step))
+
+    def read_fleet(self) -> Fleet:
+        nodes, keys = self.read("nodes")["node"].to_pylist(), self.read("keys")["key"].to_pylist()
+        evidence = [
+            Evidence(node, path, reader, moment.timestamp(), status, proves, tuple(group))
+            for _, node, path, reader, moment, status, proves, group in rows_of(tables.EVIDENCE, self.read("evidence"))
+        ]
+        attributes = [Attribute(*row) for row in rows_of(tables.ATTRIBUTES, self.read("attributes"))]
+        values = np.full((len(nodes), len(keys)), np.nan)
+        findings = findings_in(self.read("reader_findings"))
+        fleet = Fleet(nodes, keys, values, np.zeros(values.shape, np.uint16), evidence, attributes, findings)
+        column_of, first_evidence = {key: column for column, key in enumerate(keys)}, fleet.first_evidence
+
+        def read_part(name: str) -> None:
+            table = self.store.read_table(name, ["node", "key", "value", "evidence_id"], ["node", "key"])
+            rows, columns = _numbered(table["node"], fleet.row_of), _numbered(table["key"], column_of)
+            values[rows, columns] = table["value"].to_numpy()
+            if (origin := table["evidence_id"].to_numpy() - first_evidence[rows]).any():
+                fleet.origin[rows, columns] = origin
+
+        compute(read_part, self.store.files(f"{self.folder}/measurements"))
+        return fleet
+
+    def write_summaries(self, summaries: Summaries) -> None:
+        self.write("summaries", tables.summaries_table(summaries))
+        self.write("rule_summaries", table_of(tables.RULE_SUMMARIES, summaries.rule_rows))
+
+    def read_summaries(self) -> Summaries:
+        table = self.read("summaries")
+        statistics = np.column_stack([table[name].to_numpy() for name in STATISTICS])
+        rule_rows = [RuleRow(*row) for row in rows_of(tables.RULE_SUMMARIES, self.read("rule_summaries"))]
+        return Summaries(table["key"].to_pylist(), statistics, rule_rows)
+
+    def write_diagnosis(self, diagnosis: Diagnosis, as_of: datetime) -> None:
+        verdicts, scores = diagnosis.verdicts, diagnosis.scores
+        moment = as_of.astimezone(UTC)
+        rows = ((node, verdict, diagnosis.peer_group.get(node), moment) for node, verdict in verdicts.verdict.items())
+        self.write("verdicts", table_of(tables.VERDICTS, rows))
+        self.write("findings", findings_table(verdicts.all_findings()))
+        columns = repeat_rows(table_of(tables.NODES, zip(scores.nodes)), scores.node)
+        columns |= repeat_rows(table_of(tables.SUBJECTS, scores.subjects), scores.subject)
+        self.write("scores", pa.table(columns | {"score": scores.score, "track": scores.track}))
+
+    def read_diagnosis(self) -> Diagnosis:
+        nodes = self.read("nodes")["node"].to_pylist()
+        groups = {node: group for node, _, group, _ in rows_of(tables.VERDICTS, self.read("verdicts")) if group}
+        table = self.read("scores")
+        # A subject's scores lie together.
+        described = table.select(tables.SUBJECTS.names).to_pandas().fillna({"device_kind": "", "device": -1})
+        starts = (described != described.shift()).any(axis=1).to_numpy()
+        subjects = [Subject(*row) for row in rows_of(tables.SUBJECTS, table.filter(starts))]
+        rows = _numbered(table["node"].dictionary_encode(), {node: row for row, node in enumerate(nodes)})
+        scores = Scores(
+            nodes, subjects, rows, starts.cumsum() - 1, table["score"].to_numpy(), table["track"].to_numpy()
+        )
+        return Diagnosis(Verdicts.of(nodes, findings_in(self.read("findings"))), scores, groups)
+
+    def write_proposal(self, proposal: Proposal) -> None:
+        rows = (
+            (group, key, baseline.values.get(key), *baseline.normals.get(key, (None, None)))
+            for group, baseline in proposal.items()
+            for key in baseline.values | baseline.normals
+        )
+        self.write("baseline", table_of(tables.BASELINE, rows))
+        groups = {group: {"nodes": own.nodes, "versions": own.versions} for group, own in proposal.items()}
+        self.store.write_json(f"{self.folder}/baseline_groups.json", groups)
+
+    def read_proposal(self, name: str = "the proposal") -> Proposal:
+        groups = self.store.read_json(f"{self.folder}/baseline_groups.json")
+        proposal = {group: GroupBaseline(name, {}, {}, own["versions"], own["nodes"]) for group, own in groups.items()}
+        for group, key, value, centre, spread in rows_of(tables.BASELINE, self.read("baseline")):
+            if value is not None:
+                proposal[group].values[key] = value
+            if centre is not None:
+                proposal[group].normals[key] = (centre, np.nan if spread is None else spread)
+        return proposal
+
+
+def _numbered(column: pa.ChunkedArray, number_of: dict[str, int]) -> Indices:
+    """Of a dictionary column."""
+    parts = [
+        np.array([number_of[text] for text in chunk.dictionary.to_pylist()], dtype=np.intp)[chunk.indices.to_numpy()]
+        for chunk in column.chunks
+    ]
+    return np.concatenate([np.empty(0, dtype=np.intp), *parts])

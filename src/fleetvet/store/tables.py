@@ -1,0 +1,77 @@
+"""The schemas of the store's tables, and records as rows of them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fleetvet.records import Finding
+from fleetvet.summarize.stage import STATISTICS, Summaries
+
+_TEXT, _REAL, _WHOLE, _TIME = pa.string(), pa.float64(), pa.int32(), pa.timestamp("us", "UTC")
+_DEVICE = [("device_kind", _TEXT), ("device", _WHOLE)]
+
+NODES = pa.schema([("node", _TEXT)])
+KEYS = pa.schema(
+    [("key", _TEXT), ("benchmark", _TEXT), ("metric", _TEXT), *_DEVICE, ("peer_device", _WHOLE), ("sample", _WHOLE)]
+)
+EVIDENCE = pa.schema(
+    [
+        ("evidence_id", _WHOLE),
+        *[(name, _TEXT) for name in ("node", "path", "reader")],
+        ("measured_at", _TIME),
+        ("status", _TEXT),
+        ("proves_correct", pa.bool_()),
+        ("group", pa.list_(_TEXT)),
+    ]
+)
+ATTRIBUTES = pa.schema([("node", _TEXT), ("name", _TEXT), ("value", _TEXT), ("device", _WHOLE), ("device_kind", _TEXT)])
+_FINDING_TYPES = {"device": _WHOLE, "metric_count": _WHOLE} | dict.fromkeys(
+    ("value", "reference", "deviation", "loss"), _REAL
+)
+FINDINGS = pa.schema([(field.name, _FINDING_TYPES.get(field.name, _TEXT)) for field in fields(Finding)])
+VERDICTS = pa.schema([("node", _TEXT), ("verdict", _TEXT), ("peer_group", _TEXT), ("as_of", _TIME)])
+SUBJECTS = pa.schema([("peer_group", _TEXT), ("benchmark", _TEXT), ("part", _TEXT), *_DEVICE, ("reference", _TEXT)])
+RULE_SUMMARIES = pa.schema([*[(name, _TEXT) for name in ("rule", "category", "metric", "statistic")], ("value", _REAL)])
+BASELINE = pa.schema([("peer_group", _TEXT), ("key", _TEXT), ("value", _REAL), ("centre", _REAL), ("spread", _REAL)])
+
+
+def table_of(schema: pa.Schema, rows: Iterable[Sequence[Any]]) -> pa.Table:
+    columns = list(zip(*rows, strict=True)) or [()] * len(schema)
+    arrays = [pa.array(column, field.type, from_pandas=True) for column, field in zip(columns, schema, strict=True)]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def rows_of(schema: pa.Schema, table: pa.Table) -> Iterable[tuple[Any, ...]]:
+    return zip(*(table[name].to_pylist() for name in schema.names), strict=True)
+
+
+def repeat_rows(table: pa.Table, rows: Any) -> dict[str, pa.Array]:
+    """Columns of `table` at `rows`, with text left as indices so that no string is copied."""
+    encoded = {name: table[name].combine_chunks() for name in table.column_names}
+    return {
+        name: (column.dictionary_encode() if column.type == _TEXT else column).take(rows)
+        for name, column in encoded.items()
+    }
+
+
+def with_run(run: str, table: pa.Table) -> pa.Table:
+    return table.add_column(0, "run", pa.DictionaryArray.from_arrays(np.zeros(len(table), dtype=np.int8), [run]))
+
+
+def findings_table(findings: Iterable[Finding]) -> pa.Table:
+    names = FINDINGS.names
+    return table_of(FINDINGS, ([getattr(finding, name) for name in names] for finding in findings))
+
+
+def findings_in(table: pa.Table) -> list[Finding]:
+    return [Finding(**row) for row in table.drop_columns("run").to_pylist()]
+
+
+def summaries_table(summaries: Summaries) -> pa.Table:
+    columns = {
+        name: pa.array(own, from_pandas=True) for name, own in zip(STATISTICS, summaries.statistics.T, strict=True)
+    }
+    return pa.table({"key": pa.array(summaries.keys, _TEXT), **columns, "count": columns["count"].cast(pa.int64())})
