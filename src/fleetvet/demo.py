@@ -29,7 +29,7 @@ _FAULTS = {
     19: ("mem-bw", 5, 0.5),
     26: ("gpu-stream", 0, 0.965),
     33: ("mem-bw", 6, 0.0),
-    **dict.fromkeys((49, 51, 52, 55), ("nccl-bw", None, 0.86)),
+    **dict.fromkeys((49, 51, 52, 54, 55), ("nccl-bw", None, 0.86)),
 }
 
 

@@ -11,18 +11,18 @@ from fleetvet.peers.wording import how_slow
 from fleetvet.records import Finding, counted, name_device, worst_first
 
 FEWEST_IN_COMMON = 3
-CHANCE_IN_COMMON = 1e-3  # that any value of an attribute would gather so many slow nodes by luck
+CHANCE_IN_COMMON = 0.02  # that any value of an attribute would gather so many slow nodes by luck
 
 
 def causes_of(findings: Sequence[Finding]) -> list[str]:
     """Of one node, worst first."""
     standing = [it for it in worst_first(findings) if it.severity != "info" and it.waiver is None]
     # A slow device holds back the figures of the whole node too.
-    slow_parts = {it.part for it in standing if it.loss and it.device is not None}
+    on_devices = {(it.part, it.severity) for it in standing if it.loss and it.device is not None}
     alike: dict[object, list[Finding]] = defaultdict(list)
     for it in standing:
         if it.loss and it.part and it.check in ("peers", "rules"):
-            if it.device is not None or it.part not in slow_parts:
+            if it.device is not None or on_devices.isdisjoint({(it.part, "fail"), (it.part, it.severity)}):
                 alike[it.part, it.device_kind, it.device].append(it)
         else:
             device = name_device(it.device_kind, it.device)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fleetvet.fleet import Floats
+from fleetvet.health import RESET_OR_REPLACE
 from fleetvet.memory.past import Past
 from fleetvet.memory.scores import LIFETIME_ERRORS, Scores
 from fleetvet.peers.agreement import doubt
@@ -77,7 +78,7 @@ def grown_error_counts(scores: Scores, past: Past) -> Iterator[Finding]:
                 value=now,
                 reference=float(known[-1]),
                 message=f"uncorrectable ECC errors{on_device('gpu', device)} grew from {known[-1]:g} to {now:g}",
-                action="Drain the node and reset the device; replace it if the errors return.",
+                action=RESET_OR_REPLACE,
             )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 
 from fleetvet.verify import hardware, nvml
-from fleetvet.verify.events import DRAIN, Device, Events, Outcome, Step
+from fleetvet.verify.events import DRAIN, Device, Events, Measurement, Outcome, Step
 from fleetvet.verify.matmul.check import check_case
 from fleetvet.verify.matmul.compare import find_difference
 from fleetvet.verify.matmul.operands import make_operands
@@ -125,5 +125,17 @@ def _launch_latency(device: Device) -> Events:
         yield device.measurement("launch", "wall_time", seconds * 1e3, sample)
 
 
+def _caches(host: Device, _seed: int) -> Events:
+    from fleetvet.cache.probe import host_measurements
+
+    yield Step("probing the host's caches")
+    try:
+        measurements = host_measurements()
+    except (ImportError, RuntimeError) as error:  # no numba, or nowhere to keep what it compiles
+        yield host.finding("measure", "info", f"its caches were not probed: {error}")
+    else:
+        yield from (Measurement(key, value) for key, value in measurements.items())
+
+
 # Each is given the host and the seed, and runs while every device is idle.
-HOST_MEASUREMENTS: tuple[Callable[[Device, int], Events], ...] = (_memory_bandwidth,)
+HOST_MEASUREMENTS: tuple[Callable[[Device, int], Events], ...] = (_memory_bandwidth, _caches)

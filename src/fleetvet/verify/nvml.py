@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+from fleetvet.health import BAD_COUNTERS
 from fleetvet.keys import spell_key
-from fleetvet.records import Severity
-from fleetvet.verify.events import DRAIN, Device, Events, Measurement, Step
+from fleetvet.verify.events import Device, Events, Measurement, Step
 
 # The bits of nvmlClocksEventReasons. A power cap is how a healthy GPU runs at full load.
 _THROTTLES = {
@@ -17,11 +17,6 @@ _THROTTLES = {
     0x80: "power brake",
 }
 _HARMLESS_THROTTLE = "power cap"
-_BAD_COUNTERS: dict[str, tuple[Severity, str, str]] = {
-    "gpu_uncorrected_ecc": ("fail", "has had uncorrectable memory errors since the driver was loaded", DRAIN),
-    "gpu_remap_failure": ("fail", "could not remap a bad row of its memory", "Drain the node and replace the GPU."),
-    "gpu_remap_pending": ("warn", "has a bad row of memory that is not yet remapped", "Reset the GPU when it is idle."),
-}
 
 
 class Identity(NamedTuple):
@@ -90,7 +85,7 @@ def read_counters(_host: Device, gpus: Sequence[Device]) -> Events:
             "gpu_remap_pending": pending,
         }
         yield from _measurements(gpu, readings)
-        for metric, (severity, message, action) in _BAD_COUNTERS.items():
+        for metric, (severity, message, action) in BAD_COUNTERS.items():
             if count := readings[metric]:
                 key = spell_key("monitor", metric)
                 yield gpu.finding("health", severity, message, action, metric=key, value=count, reference=0)
