@@ -70,7 +70,9 @@ def main():
                     labels = synthetic.plant(speeds, 0.15, seed)
                     synthetic.write_lines(folder / "results-summary.jsonl", synthetic.records(speeds, mixed=size >= 30))
                 score(folder, labels, hits, totals)
-        print(f"{size:6}{len(seeds):7}", *(f"{hits[name] / max(totals[name], 1):17.2%}" for name in columns), flush=True)
+        print(
+            f"{size:6}{len(seeds):7}", *(f"{hits[name] / max(totals[name], 1):17.2%}" for name in columns), flush=True
+        )
 
 
 if __name__ == "__main__":

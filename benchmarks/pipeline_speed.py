@@ -67,7 +67,9 @@ def main():
             commands = {"json.loads of each line": [sys.executable, "-c", PARSE_LINES, data]}
             commands["result generate-baseline"] = generate
             for kind in ("md", "html", "excel"):
-                commands[f"result summary, {kind}"] = result("summary", "-r", summary_rules, "--output-file-format", kind)
+                commands[f"result summary, {kind}"] = result(
+                    "summary", "-r", summary_rules, "--output-file-format", kind
+                )
             diagnosis = result("diagnosis", "-r", rules, "-b", baseline, "--output-file-format")
             for kind in ("excel", "md", "html", "json", "jsonl"):
                 commands[f"result diagnosis, {kind}"] = [*diagnosis, kind]
@@ -78,7 +80,9 @@ def main():
             report(commands, options.repeats, folder)
         if "tree" in options.only:
             floor = [sys.executable, "-c", PARSE_TREE, "nodes"]
-            report({"json.load of each raw file": floor, "check": [FLEETVET, "check", "nodes"]}, options.repeats, folder)
+            report(
+                {"json.load of each raw file": floor, "check": [FLEETVET, "check", "nodes"]}, options.repeats, folder
+            )
         if "run" in options.only:
             commands = {"an empty flow": [sys.executable, "-c", EMPTY_FLOW], "run": [FLEETVET, "run", data]}
             report(commands | {"run, with rules": [FLEETVET, "run", data, *with_rules]}, options.repeats, folder)

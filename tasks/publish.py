@@ -4,7 +4,7 @@ from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
 from fleetvet.publish import stage as engine
 from fleetvet.publish.digest import Digest, digest_of
-from fleetvet.publish.markdown import age_of, summary_markdown
+from fleetvet.publish.markdown import summary_markdown
 from fleetvet.publish.results import Results
 from fleetvet.records import name_device
 from fleetvet.store.stages import Run, commit
@@ -24,7 +24,7 @@ def publish(run: Run) -> Digest:
 
 def _create_artifacts(results: Results) -> None:
     verdicts = [
-        {"node": node, "verdict": verdict, "age": age_of(results, node), "why": ". ".join(results.causes.get(node, []))}
+        {"node": node, "verdict": verdict, "age": results.age_of(node), "why": ". ".join(results.causes.get(node, []))}
         for node, verdict in list(results.verdicts.verdict.items())[:MOST_ROWS]
     ]
     findings = [

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from fleetvet import progress
-from fleetvet.config import Verify
+from fleetvet.config.operation import Verify
 from fleetvet.store.stages import Run
 from fleetvet.tasks.stage import stage
 from fleetvet.verify.request import BundleFile, Request

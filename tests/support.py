@@ -1,5 +1,7 @@
 """Helpers shared by the tests."""
 
+import json
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -18,3 +20,12 @@ def fleetvet(*args, **options):
     done = subprocess.run([FLEETVET, *map(str, args)], capture_output=True, text=True, check=False, **options)
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def verdicts_in(out):
+    return json.loads((Path(out) / "verdicts.json").read_text())
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]

@@ -23,7 +23,9 @@ def catalogue():
     metrics = []
     for gpu in range(GPUS):
         far = 0.94 if gpu >= 2 else 1.0
-        metrics += [Metric(f"dense/{kind}_tflops:{gpu}", gpu, "sm", 300, 0.006) for kind in ("half", "single", "double")]
+        metrics += [
+            Metric(f"dense/{kind}_tflops:{gpu}", gpu, "sm", 300, 0.006) for kind in ("half", "single", "double")
+        ]
         metrics += [Metric(f"layers/conv{n}_ms:{gpu}", gpu, "sm", 2 + n, 0.01 + 0.002 * n, True) for n in range(12)]
         metrics += [Metric(f"copy/cpu_to_gpu{gpu}_by_{way}_bw", gpu, "pcie", 25 * far, 0.005) for way in ("sm", "dma")]
         metrics += [Metric(f"hbm/{run}/read_gbps:{gpu}", gpu, "hbm", 1500, 0.008) for run in range(5)]

@@ -1,5 +1,7 @@
 """The command line. Each command imports what is heavy only when it runs."""
 
+import atexit
+import gc
 import sys
 import traceback
 from typing import Annotated
@@ -37,6 +39,9 @@ for name, group in {"baseline": baseline, "bundle": bundle, "cache": cache, "res
 
 
 def main() -> None:
+    # Imports and parsing make many objects and few cycles; at the default threshold, collecting costs a fifth more.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (InputError, OSError) as error:

@@ -37,7 +37,7 @@ class File(NamedTuple):
     def read(self, size: int = -1) -> bytes:
         if self.content is not None:
             return self.content if size < 0 else self.content[:size]
-        with self.open() as stream:
+        with open(self.path, "rb", buffering=0) if self.fs is None else self.open() as stream:
             return stream.read(size)
 
     def lines(self) -> Iterator[bytes]:

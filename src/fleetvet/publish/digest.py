@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from fleetvet.publish.markdown import changes_sentence
 from fleetvet.publish.results import Results
 from fleetvet.records import Verdict
 
@@ -24,7 +23,7 @@ def digest_of(results: Results, out: str, files: list[str]) -> Digest:
     verdicts = results.verdicts
     rows = [(node, verdicts.verdict[node], causes) for node, causes in list(results.causes.items())[:MOST_ROWS]]
     notes = [f"Fleet ({it.severity}): {it.message}" for it in results.fleet_findings[:MOST_ROWS]]
-    notes += filter(None, [results.drain_withheld, changes_sentence(results)])
+    notes += filter(None, [results.drain_withheld, *results.notes])
     if results.proposal_number:
         notes.append(f"Stored as run {results.run}, with baseline proposal {results.proposal_number}.")
     elif results.run:

@@ -1,6 +1,5 @@
 """summary.md."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from fleetvet.markup import markdown_table, markdown_text
@@ -13,7 +12,7 @@ MOST_ROWS = 200
 
 def summary_markdown(results: Results) -> str:
     verdicts = results.verdicts
-    parts = [f"# {verdicts.headline}\n", f"As of {results.as_of:%Y-%m-%d %H:%M} UTC. {changes_sentence(results)}\n"]
+    parts = [f"# {verdicts.headline}\n", f"As of {results.as_of:%Y-%m-%d %H:%M} UTC. {' '.join(results.notes)}\n"]
     if results.drain_withheld:
         parts.append(f"**{results.drain_withheld}**\n")
     elif results.drain:
@@ -23,7 +22,7 @@ def summary_markdown(results: Results) -> str:
         parts += _section("The fleet", ["Severity", "Finding", "What to do"], rows)
     if results.causes:
         nodes = [
-            (node, verdicts.verdict[node], results.changes.get(node, ""), age_of(results, node), ". ".join(causes))
+            (node, verdicts.verdict[node], results.changes.get(node, ""), results.age_of(node), ". ".join(causes))
             for node, causes in results.causes.items()
         ]
         parts += _section("Nodes that do not pass", ["Node", "Verdict", "Change", "Age", "Why"], nodes)
@@ -34,20 +33,6 @@ def summary_markdown(results: Results) -> str:
     if results.ignored_files:
         parts += _section("Files that no reader knows", ["File"], [(path,) for path in results.ignored_files])
     return "\n".join(parts)
-
-
-def changes_sentence(results: Results) -> str:
-    if not results.past.runs:
-        return ""
-    counts = Counter(results.changes.values())
-    return f"Since the last run: {counts['new']} new, {counts['still bad']} still bad, {counts['recovered']} recovered."
-
-
-def age_of(results: Results, node: str) -> str:
-    if node not in results.measured_at:
-        return ""
-    hours = max(0, (results.as_of - results.measured_at[node]).total_seconds()) / 3600
-    return f"{hours:.0f} h" if hours < 48 else f"{hours / 24:.0f} d"
 
 
 def _section(title: str, header: list[str], rows: Sequence[Sequence[object]]) -> list[str]:

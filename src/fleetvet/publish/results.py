@@ -1,6 +1,7 @@
 """All that a run found, as every output format is given it."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -29,6 +30,7 @@ class Results:
     as_of: datetime
     run: str | None = None  # in the store
     proposal_number: int | None = None
+    already_drained: dict[str, str] = field(default_factory=dict)  # by node, the scheduler's reason
 
     @property
     def verdicts(self) -> Verdicts:
@@ -75,3 +77,20 @@ class Results:
     @property
     def fleet_findings(self) -> list[Finding]:
         return self.verdicts.fleet_findings
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences about the run as a whole, for the top of each report."""
+        if not self.past.runs:
+            return []
+        counts = Counter(self.changes.values())
+        return [
+            f"Since the last run: {counts['new']} new, {counts['still bad']} still bad, {counts['recovered']} recovered."
+        ]
+
+    def age_of(self, node: str) -> str:
+        """Of its newest evidence, such as "3 h"."""
+        if node not in self.measured_at:
+            return ""
+        hours = max(0, (self.as_of - self.measured_at[node]).total_seconds()) / 3600
+        return f"{hours:.0f} h" if hours < 48 else f"{hours / 24:.0f} d"

@@ -71,7 +71,12 @@ def findings_in(table: pa.Table) -> list[Finding]:
 
 
 def summaries_table(summaries: Summaries) -> pa.Table:
-    columns = {
-        name: pa.array(own, from_pandas=True) for name, own in zip(STATISTICS, summaries.statistics.T, strict=True)
-    }
-    return pa.table({"key": pa.array(summaries.keys, _TEXT), **columns, "count": columns["count"].cast(pa.int64())})
+    """Made from buffers, since `pa.array` imports pandas, which would be a sixth of a whole `check`."""
+    size, texts = len(summaries.keys), [key.encode() for key in summaries.keys]
+    offsets = np.cumsum([0, *map(len, texts)], dtype=np.int32)
+    columns = {"key": pa.StringArray.from_buffers(size, pa.py_buffer(offsets), pa.py_buffer(b"".join(texts)))}
+    for name, values in zip(STATISTICS, np.ascontiguousarray(summaries.statistics.T), strict=True):
+        valid = np.packbits(~np.isnan(values), bitorder="little")
+        kind, data = (pa.int64(), values.astype(np.int64)) if name == "count" else (_REAL, values)
+        columns[name] = pa.Array.from_buffers(kind, size, [pa.py_buffer(valid), pa.py_buffer(data)])
+    return pa.Table.from_arrays(list(columns.values()), list(columns))

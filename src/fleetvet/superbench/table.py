@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-import msgspec
 import numpy as np
+import orjson
 
 from fleetvet.fleet import Flags, Fleet, Floats
 
@@ -35,10 +35,13 @@ def raw_table(fleet: Fleet, fields: dict[str, list[Cell]] | None = None) -> Tabl
 
 
 def spell_numbers(row: Floats) -> bytes:
-    """Such as b"1.5,0,null,". A JSON encoder spells a row ten times as fast as Python spells its cells."""
-    return (msgspec.json.encode(row.tolist())[1:-1] + b",").replace(b".0,", b",") if len(row) else b""
+    """Such as b"1.5,0.0,null". A JSON encoder spells a row ten times as fast as Python spells its cells."""
+    return orjson.dumps(np.ascontiguousarray(row), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
 
 
 def fill(template: bytes, row: Floats, absent: bytes) -> bytes:
     """`template` has a %s for each number."""
-    return template % tuple(spell_numbers(row).replace(b"null", absent).split(b",")[:-1])
+    spelt = spell_numbers(row).split(b",") if len(row) else []
+    for index in np.flatnonzero((row == np.rint(row)) | ~np.isfinite(row)).tolist():
+        spelt[index] = absent if spelt[index] == b"null" else spelt[index].removesuffix(b".0")
+    return template % tuple(spelt)

@@ -7,13 +7,13 @@ times longer for that than the whole analysis, so the sheets' XML (ECMA-376, par
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from html import escape
 from itertools import islice
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
+from isal import isal_zlib
 
 from fleetvet.errors import InputError
 from fleetvet.summarize.stage import RuleRow
@@ -52,7 +52,7 @@ def table_sheet(table: Table) -> Iterator[bytes]:
     yield _row(header)
     for number, (cells, row) in enumerate(zip(table.leading_cells(), table.values, strict=True)):
         if table.violated is None:
-            numbers = (b"<c><v>" + spell_numbers(row).replace(b",", b"</v></c><c><v>"))[: -len(b"<c><v>")]
+            numbers = b"<c><v>%b</v></c>" % spell_numbers(row).replace(b",", b"</v></c><c><v>") if len(row) else b""
         else:
             template = b"".join(_NUMBER_CELLS[table.is_deviation + 2 * table.violated[number]].tolist())
             numbers = fill(template, row, b"null")
@@ -92,13 +92,12 @@ def write_workbook(path: Path, sheets: dict[str, Iterator[bytes]]) -> None:
 
 
 def _write_sheet(book: ZipFile, part: str, rows: Iterator[bytes]) -> None:
-    # Compression leaves the GIL, so it runs beside the spelling of the next rows.
-    with book.open(part, "w") as stream, ThreadPoolExecutor(1) as compressor:
-        written: Future[int] = compressor.submit(stream.write, f"<worksheet {_MAIN}><sheetData>".encode())
-        while batch := b"".join(islice(rows, 64)):
-            written.result()
-            written = compressor.submit(stream.write, batch)
-        written.result()
+    with book.open(part, "w") as stream:
+        # ISA-L deflates five times as fast as zlib, and zipfile has no option for it.
+        stream._compressor = isal_zlib.compressobj(1, wbits=-15)  # type: ignore[attr-defined]
+        stream.write(f"<worksheet {_MAIN}><sheetData>".encode())
+        while batch := b"".join(islice(rows, 8)):
+            stream.write(batch)
         stream.write(b"</sheetData></worksheet>")
 
 

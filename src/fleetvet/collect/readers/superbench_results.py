@@ -18,7 +18,7 @@ from fleetvet.jsondata import decode
 from fleetvet.keys import RETURN_CODE, family_of, ranked_device_kind
 from fleetvet.records import Finding, Severity
 
-_PLACE = re.compile(r"([^/]+)/rank([0-9]{1,4})(\.bak[0-9]*)?/[^/]+\Z")
+_PLACE = re.compile(r"/([^/]+)/rank([0-9]{1,4})(\.bak[0-9]*)?/[^/]+\Z")
 
 
 class Item(msgspec.Struct, gc=False):

@@ -4,6 +4,7 @@ import math
 import re
 import struct
 from dataclasses import replace
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -40,6 +41,9 @@ class _Layout:
         return Reading(file, node, self.keys, np.frombuffer(self._pack(*fields[1:]))) if node else None
 
 
+_layout_of = lru_cache(16)(_Layout)
+
+
 def read(file: File) -> list[Reading]:
     readings: list[Reading] = []
     layout, layouts_made, lines_before = None, 0, None
@@ -68,7 +72,7 @@ def read(file: File) -> list[Reading]:
         if layouts_made < _MOST_LAYOUTS and len(keys := tuple(dict.fromkeys(known + reading.keys))) > len(known):
             layouts_made += 1
             if not re.search(r'["\\\x00-\x1f]', "".join(keys)):  # msgspec allows none of these in a field's name
-                layout = _Layout(keys)
+                layout = _layout_of(keys)
     if not readings and not file.start:
         raise ValueError("the file is empty")
     return readings

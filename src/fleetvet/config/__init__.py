@@ -17,59 +17,13 @@ from pydantic import (
     model_validator,
 )
 
+from fleetvet.config.evidence import EvidenceRules
+from fleetvet.config.operation import Operation
+from fleetvet.config.types import Location, NodeSet, NodeSets, OneOrMore, Regex, Section, Share, from_the_file
 from fleetvet.errors import InputError, suggest
 from fleetvet.nodesets import expand
 from fleetvet.urls import absolute
 from fleetvet.yamlfile import read_yaml
-
-
-def _from_the_file(location: str, info: ValidationInfo) -> str:
-    return absolute(location, info.context)
-
-
-def _suite(name: str, info: ValidationInfo) -> str:
-    """A shipped suite's name, or a file."""
-    return _from_the_file(name, info) if "." in name or "/" in name else name
-
-
-def _checked_node_set(text: str) -> str:
-    expand(text)
-    return text
-
-
-def _checked_regex(text: str) -> str:
-    try:
-        re.compile(text)
-    except re.error as error:
-        raise ValueError(f"{text} is not a regular expression: {error}") from error
-    return text
-
-
-def _from_percent(value: Any) -> Any:
-    return float(value.strip()[:-1]) / 100 if isinstance(value, str) and value.strip().endswith("%") else value
-
-
-Item = TypeVar("Item")
-OneOrMore = Annotated[list[Item], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
-Location = Annotated[str, Field(min_length=1), AfterValidator(_from_the_file)]
-NodeSets = OneOrMore[Annotated[str, AfterValidator(_checked_node_set)]]
-Regex = Annotated[str, AfterValidator(_checked_regex)]
-Share = Annotated[float, BeforeValidator(_from_percent), Field(gt=0, lt=1)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        for key in given:
-            if key not in cls.model_fields:
-                hint = suggest(str(key).lower(), cls.model_fields) or f"; the keys are {', '.join(cls.model_fields)}"
-                raise ValueError(f"unknown key {key}{hint}")
-        return {key: value for key, value in given.items() if value is not None}
 
 
 class Peers(Section):
@@ -101,20 +55,7 @@ class Waiver(Section):
     max_loss: Share | None = None
 
 
-class PinnedBundle(Section):
-    path: Location
-    sha256: str = Field(pattern=r"^[0-9a-fA-F]{64}$")
-
-
-class Verify(Section):
-    devices: OneOrMore[str] = []
-    expect_devices: int | None = Field(None, ge=0)
-    suites: OneOrMore[Annotated[str, AfterValidator(_suite)]] = ["quick"]
-    bundles: list[PinnedBundle] = []
-    soak: float = Field(0, ge=0)
-
-
-class Config(Section):
+class Config(Operation, EvidenceRules):
     store: Location = Field("fleetvet-store", validate_default=True)
     out: Location = Field("fleetvet-out", validate_default=True)
     sources: OneOrMore[Location] = []
@@ -122,11 +63,10 @@ class Config(Section):
     rules: OneOrMore[Location] = []
     baseline: Location | None = None
     adopt_baseline_within: Share | None = None
-    attributes: dict[Annotated[str, AfterValidator(_checked_node_set)], dict[str, str]] = {}
+    attributes: dict[NodeSet, dict[str, str]] = {}
     peers: Peers = Field(default_factory=Peers)
     metrics: list[MetricEntry] = []
     waivers: list[Waiver] = []
-    verify: Verify | None = None
 
     @property
     def expected_nodes(self) -> list[str]:
