@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
+from typing import get_args
 
 from fleetvet.baseline.stage import Proposal
 from fleetvet.diagnose.causes import causes_of
@@ -84,9 +85,8 @@ class Results:
         if not self.past.runs:
             return []
         counts = Counter(self.changes.values())
-        return [
-            f"Since the last run: {counts['new']} new, {counts['still bad']} still bad, {counts['recovered']} recovered."
-        ]
+        told = ", ".join(f"{counts[change]} {change}" for change in get_args(Change))
+        return [f"Since the last run: {told}."]
 
     def age_of(self, node: str) -> str:
         """Of its newest evidence, such as "3 h"."""
