@@ -1,11 +1,51 @@
 """The keys about which evidence is gathered and required."""
 
-from fleetvet.config.types import Section
+import shlex
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from fleetvet.config.types import OneOrMore, Section
+from fleetvet.verify.request import DEFAULT_TOOL_DEADLINE, Tool
+
+Part = Literal["gpu", "nic", "disk", "cpu", "memory", "baseboard", "driver", "firmware", "other"]
+
+
+def _as_words(command: Any) -> Any:
+    return shlex.split(command) if isinstance(command, str) else command
+
+
+class SiteTool(Section):
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")
+    command: Annotated[list[str], BeforeValidator(_as_words), Field(min_length=1)]
+    deadline: float = Field(DEFAULT_TOOL_DEADLINE, gt=0, allow_inf_nan=False)
+    parts: OneOrMore[Part] | None = None  # None: after any change
+    nightly: bool = True
+
+
+def _named_once(tools: list[SiteTool]) -> list[SiteTool]:
+    names = [tool.name for tool in tools]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"two tools are named {twice[0]}")
+    return tools
 
 
 class SiteTools(Section):
     """Part of the `verify` section."""
 
+    tools: Annotated[list[SiteTool], AfterValidator(_named_once)] = []
+    passive: bool = True
+
+    def tools_for(self, part: str | None) -> tuple[Tool, ...]:
+        """The nightly tools for None, else those that test a changed part. Nothing is ruled out by "other"."""
+        return tuple(
+            Tool(tool.name, tuple(tool.command), tool.deadline)
+            for tool in self.tools
+            if (tool.nightly if part is None else tool.parts is None or part in (*tool.parts, "other"))
+        )
+
 
 class EvidenceRules(Section):
     """Top-level keys."""
+
+    require: OneOrMore[str] = []  # readers or benchmarks

@@ -11,6 +11,7 @@ from fleetvet.errors import InputError
 DEFAULT_OUT = "fleetvet-out"
 DEFAULT_SUITES = ("quick",)
 DEFAULT_DEADLINE = 120.0
+DEFAULT_TOOL_DEADLINE = 900.0
 
 # Shared by `fleetvet verify` and `python -m fleetvet.verify`.
 HELP = {
@@ -38,6 +39,15 @@ class BundleFile:
         return cls(pinned[1], pinned[2]) if pinned else cls(text)
 
 
+@dataclass(frozen=True)
+class Tool:
+    """One of the site's commands, whose output is for the readers."""
+
+    name: str
+    command: tuple[str, ...]  # a program and its arguments; no shell is involved
+    deadline_seconds: float = DEFAULT_TOOL_DEADLINE
+
+
 def short_host_name() -> str:
     return socket.gethostname().partition(".")[0]
 
@@ -60,6 +70,9 @@ class Request:
     deadline_seconds: float = DEFAULT_DEADLINE  # for each step, so that one default suits every suite and soak
     node: str = field(default_factory=short_host_name)
     program: str = "fleetvet verify"  # how a printed command begins
+    tools: tuple[Tool, ...] = ()
+    passive: bool = False  # gather only what is safe beside a running job: no test, and none of `tools`
+    since: float | None = None  # seconds since the epoch; errors in the kernel log before it do not count
 
     def __post_init__(self) -> None:
         for device in self.devices:
