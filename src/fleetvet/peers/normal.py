@@ -17,6 +17,7 @@ Badness = npt.NDArray[Any]  # float32 where it is large: seven digits are plenty
 LEAST_SPREAD = 0.001
 TOTAL_LOSS = 14.0  # a millionth of the speed; stands for a reading of zero or below
 _MAD_TO_SIGMA = 1.4826
+_STEP_MARGIN = 1.4  # between one step and two; in logarithms a step down is longer than a step up
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def learn(bad: Badness, values: Floats, metrics: list[Indices]) -> Normal:
         spread[alike], samples[alike] = spreads[:, None], counts[:, None] - width
     # Where most nodes read the very same, the nearest other common reading shows the step.
     beside = np.maximum(centre - quantile(ordered, nodes, 0.05), quantile(ordered, nodes, 0.7) - centre)
-    step = np.maximum(_decimal_step(values), np.where(spread == 0, beside, 0))
+    step = _STEP_MARGIN * np.maximum(_decimal_step(values), np.where(spread == 0, beside, 0))
     return Normal(centre, np.maximum(spread, LEAST_SPREAD), step, np.maximum(samples, 1))
 
 

@@ -1,0 +1,129 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import httpx
+import pandas as pd
+import pytest
+from engine import configure, stored
+from support import FLEETVET, SHARED, fleetvet, needs_shared, verdicts_in
+
+from fleetvet.store.store import Store
+
+LINES = [{"node": node, "link/a_bw": 100, "link/return_code": code} for node, code in (("good", 0), ("../x", 124))]
+# Each child dies, with no clean-up, one step later than the one before. The parent waits for the test after each.
+KILLED_RUN = """
+import itertools, os, pathlib, signal, sys
+import engine
+folder = pathlib.Path(sys.argv[1])
+def maybe_die(event, arguments):
+    if event in ("os.rename", "os.link") and next(left) == 0:
+        os.kill(os.getpid(), signal.SIGKILL)
+for step in itertools.count():
+    if not (child := os.fork()):
+        left = itertools.count(step, -1)
+        sys.addaudithook(maybe_die)
+        engine.stored(folder, night=1)
+        os._exit(0)
+    status = os.waitpid(child, 0)[1]
+    print(status, flush=True)
+    input()
+"""
+
+
+def test_run_is_a_completed_flow_with_artifacts(tmp_path, prefect_env):
+    configure(tmp_path, LINES)
+    done = fleetvet("run", "--config", tmp_path / "fleet.yaml", env=prefect_env)
+    assert done.returncode == 1
+    assert done.stdout.index("../x") < done.stdout.index("good") < done.stdout.index(str(tmp_path / "out"))
+    assert {path.name for path in tmp_path.iterdir()} == {"data", "fleet.yaml", "out", "store"}
+    assert json.loads((tmp_path / "out" / "baseline.json").read_text())["link/a_bw"] == 100
+    with httpx.Client(base_url=prefect_env["PREFECT_API_URL"]) as api:
+        runs = api.post("/flow_runs/filter", json={"sort": "START_TIME_DESC"}).json()
+        [run] = [it for it in runs if it["parameters"].get("config") == str(tmp_path / "fleet.yaml")]
+        artifacts = api.post("/artifacts/filter", json={"artifacts": {"flow_run_id": {"any_": [run["id"]]}}}).json()
+    assert (run["state"]["type"], run["state"]["message"]) == ("COMPLETED", "1 of 2 nodes failed, 1 warn")
+    data = {artifact["key"]: artifact["data"] for artifact in artifacts}
+    assert [row["verdict"] for row in json.loads(data["fleetvet-verdicts"])] == ["fail", "warn"]
+    assert "timed out" in data["fleetvet-findings"]
+    assert "1 of 2 nodes failed" in data["fleetvet-summary"]
+
+
+@needs_shared
+def test_a_real_superbench_run(tmp_path, prefect_env):
+    assert fleetvet("run", SHARED / "data" / "superbench-run", cwd=tmp_path, env=prefect_env).returncode == 1
+    node = verdicts_in(tmp_path / "fleetvet-out")["nodes"]["gpu-node-02"]
+    assert node["verdict"] == "fail"
+    assert [it["benchmark"].rpartition("pytorch-")[2] for it in node["findings"]] == ["bert-large", "gpt2-large"]
+    [measurements] = tmp_path.glob("fleetvet-store/runs/*/measurements")
+    assert set(pd.read_parquet(measurements).node) == {"gpu-node-02"}
+    assert not (tmp_path / "fleetvet-out" / "baseline.json").exists()
+
+
+def test_two_first_runs_at_once_on_the_embedded_server(tmp_path):
+    configure(tmp_path, LINES[:1])
+    command, env = (
+        [FLEETVET, "run", "--config", tmp_path / "fleet.yaml"],
+        os.environ | {"PREFECT_HOME": str(tmp_path / "p")},
+    )
+    with subprocess.Popen(command, env=env) as one, subprocess.Popen(command, env=env) as other:
+        assert (one.wait(), other.wait()) == (0, 0)
+    store = Store(str(tmp_path / "store"))
+    assert sorted(record["run"] for record in store.records("baselines")) == store.runs()
+    assert len(store.runs()) == 2
+
+
+def test_a_kill_at_any_write_leaves_only_whole_runs(tmp_path):
+    first = tmp_path / "store" / "runs" / stored(tmp_path, LINES).run
+    whole = {path.relative_to(first): path.read_bytes() for path in first.rglob("*") if path.is_file()}
+    env, kills = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}, 0
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", KILLED_RUN, tmp_path], env=env, text=True, **pipes) as runs:
+        while (status := int(runs.stdout.readline())) == signal.SIGKILL:
+            kills += 1
+            for run in (tmp_path / "store" / "runs").iterdir():
+                assert {path.relative_to(run) for path in run.rglob("*") if path.is_file()} == whole.keys()
+            print(file=runs.stdin, flush=True)
+    assert (status, kills > len(whole)) == (0, True)
+    assert all((first / name).read_bytes() == content for name, content in whole.items())
+    assert all(pd.read_parquet(path) is not None for path in tmp_path.glob("store/*/*/*.parquet"))
+    assert stored(tmp_path, night=2).changes == {"../x": "still bad"}
+
+
+def test_input_that_turns_out_unusable_fails_the_flow_and_stores_nothing(tmp_path, prefect_env):
+    configure(tmp_path)
+    done = fleetvet("run", "--config", tmp_path / "fleet.yaml", env=prefect_env)
+    assert (done.returncode, "no results" in done.stderr) == (2, True)
+    assert not list(tmp_path.glob("store/*/*"))
+
+
+def test_the_demo(tmp_path, prefect_env):
+    done = fleetvet("demo", cwd=tmp_path, env=prefect_env)
+    assert (done.returncode, "synthetic" in done.stdout) == (1, True)
+    document = verdicts_in(tmp_path / "fleetvet-demo")
+    assert [it["verdict"] for node, it in document["nodes"].items() if not node.startswith("synthetic")] == ["pass"]
+    assert document["nodes"]["synthetic-19"]["causes"][0].startswith("GPU 5: host transfers at half speed")
+    assert "rack r4" in document["findings"][0]["message"]
+
+
+@pytest.mark.parametrize("command", ["run", "check"])
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("soruces: data", "unknown key soruces; did you mean sources?"),
+        ("sources: data\npeers: {fail_form: 0.1}", "did you mean fail_from?"),
+        ("sources: data\nnodes: gpu[1-", "nodes"),
+        ("sources: data\nnodes: gpu[1-99999]x[1-99999]", "more than 1,000,000 nodes"),
+        ("sources: data\nrules: absent.yaml", "absent.yaml: No such file"),
+        ("sources: absent", "absent: no such file"),
+        ("store: s", "give a SOURCE"),
+        ("- a list", "fleet.yaml"),
+    ],
+)
+def test_a_bad_configuration_is_refused_with_the_cause(tmp_path, command, text, cause):
+    configure(tmp_path, LINES)
+    (tmp_path / "fleet.yaml").write_text(text)
+    done = fleetvet(command, "--config", "fleet.yaml", cwd=tmp_path)
+    assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
