@@ -8,20 +8,39 @@ from pathlib import Path
 from fleetvet import progress
 from fleetvet.atomic import replacing, write_text
 from fleetvet.baseline.baseline_file import baseline_json
+from fleetvet.publish.csv_tables import findings_csv, verdicts_csv
+from fleetvet.publish.drain import Drain, drain_commands, drain_of
+from fleetvet.publish.junit import junit_xml
 from fleetvet.publish.markdown import summary_markdown
+from fleetvet.publish.prometheus import prometheus_text
+from fleetvet.publish.report.page import report_html
 from fleetvet.publish.results import Results
 from fleetvet.store.store import to_parquet
 from fleetvet.store.tables import summaries_table
 from fleetvet.superbench.text_formats import PAGES, summary_page
 
 VERDICTS_FILE = "verdicts.json"
+DRAIN_FILE = "drain.txt"
 _SUMMARY_PLACES = 4
 
 
 def publish(results: Results, out: Path, inputs: Collection[str] = ()) -> list[str]:
     """Returns the names of the files. No name comes from the data, and no file in `inputs` is replaced."""
     progress.begin("Publishing")
-    texts = {"summary.md": summary_markdown(results)}
+    drain = drain_of(results)
+    if results.drain_withheld:
+        # First, and whatever verdicts.json lists: an earlier run's list must never be acted on.
+        (out / DRAIN_FILE).unlink(missing_ok=True)
+    texts = {
+        "report.html": report_html(results, drain),
+        "summary.md": summary_markdown(results),
+        **({} if results.drain_withheld else {DRAIN_FILE: drain.node_set and f"{drain.node_set}\n"}),
+        "drain-commands.txt": drain_commands(results, drain),
+        "verdicts.csv": verdicts_csv(results, drain),
+        "findings.csv": findings_csv(results),
+        "junit.xml": junit_xml(results),
+        "fleetvet.prom": prometheus_text(results, drain),
+    }
     if results.summaries.rule_rows:
         texts["results-summary.md"] = summary_page(results.summaries.rule_rows, PAGES["md"], _SUMMARY_PLACES)
     for name, text in texts.items():
@@ -37,11 +56,11 @@ def publish(results: Results, out: Path, inputs: Collection[str] = ()) -> list[s
     for stale in _written_last_time(out) - {*names}:
         if str(out / stale) not in inputs:
             (out / stale).unlink()
-    write_text(out / VERDICTS_FILE, _verdicts_json(results, names, baselines))
+    write_text(out / VERDICTS_FILE, _verdicts_json(results, drain, names, baselines))
     return [VERDICTS_FILE, *names]
 
 
-def _verdicts_json(results: Results, files: list[str], baselines: dict[str, str]) -> str:
+def _verdicts_json(results: Results, drain: Drain, files: list[str], baselines: dict[str, str]) -> str:
     per_node = {
         node: {
             "causes": results.causes.get(node, []),
@@ -56,8 +75,9 @@ def _verdicts_json(results: Results, files: list[str], baselines: dict[str, str]
         as_of=results.as_of.isoformat(),
         run=results.run,
         headline=results.verdicts.headline,
-        drain=results.drain,
+        drain=drain.nodes,
         drain_withheld=results.drain_withheld,
+        already_drained=results.already_drained,
         proposed_baselines=baselines,
         files=files,
         ignored_files=results.ignored_files,

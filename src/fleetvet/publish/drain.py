@@ -1,0 +1,65 @@
+"""The drain list, as a node set and as commands. fleetvet only proposes: nothing here is run."""
+
+import json
+import re
+import shlex
+from dataclasses import dataclass
+
+from fleetvet.nodesets import fold, is_plain
+from fleetvet.publish.results import Results
+from fleetvet.records import counted
+
+LONGEST_REASON = 160
+
+# No quoting stops scontrol from reading these as a list of nodes or a file of them, nor kubectl as a resource.
+_NOT_ONE_NAME = re.compile(r"[,\[\]/ ]")
+
+
+@dataclass(frozen=True)
+class Drain:
+    nodes: list[str]  # they fail, and are still in service
+    node_set: str
+    not_in_node_set: list[str]  # a node set would turn their names into other nodes
+    already_drained: list[str]  # they fail too
+
+
+def drain_of(results: Results) -> Drain:
+    nodes = [node for node in results.drain if node not in results.already_drained]
+    fits = {node: is_plain(node) and _is_one_name(node) for node in nodes}
+    return Drain(
+        nodes,
+        fold(filter(fits.get, nodes)),
+        [node for node in nodes if not fits[node]],
+        [node for node in results.verdicts.nodes_with("fail") if node in results.already_drained],
+    )
+
+
+def drain_commands(results: Results, drain: Drain) -> str:
+    lines = [f"# Proposed by fleetvet as of {results.as_of:%Y-%m-%d %H:%M} UTC. Nothing here has been run."]
+    if results.drain_withheld:
+        return "\n".join([*lines, f"# {results.drain_withheld}", ""])
+    lines.append(f"# {counted(len(drain.nodes), 'node')} to drain.")
+    if nodes := list(filter(_is_one_name, drain.nodes)):
+        lines += ["", "# Slurm", *(_scontrol(node, results.causes[node][0]) for node in nodes)]
+        lines += ["", "# Kubernetes", *map(_kubectl, nodes)]
+    if odd := [node for node in drain.nodes if not _is_one_name(node)]:
+        lines += ["", "# Drain these by hand: a scheduler would take their names for other nodes."]
+        lines += [f"#   {json.dumps(node)}" for node in odd]
+    if drain.already_drained:
+        lines += ["", "# These fail too, and are drained already."]
+        lines += [f"#   {json.dumps(node)}" for node in drain.already_drained]
+    return "\n".join([*lines, ""])
+
+
+def _is_one_name(node: str) -> bool:
+    """To Slurm, ALL is every node."""
+    return node.isprintable() and node.upper() not in ("", "ALL") and not _NOT_ONE_NAME.search(node)
+
+
+def _scontrol(node: str, cause: str) -> str:
+    reason = "".join(sign if sign.isprintable() else " " for sign in cause[:LONGEST_REASON])
+    return f"scontrol update NodeName={shlex.quote(node)} State=DRAIN Reason={shlex.quote(f'fleetvet: {reason}')}"
+
+
+def _kubectl(node: str) -> str:
+    return f"kubectl cordon {'-- ' * node.startswith('-')}{shlex.quote(node)}"

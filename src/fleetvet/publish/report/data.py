@@ -1,0 +1,102 @@
+"""What the report's scripts are given."""
+
+from typing import Any
+
+import numpy as np
+
+from fleetvet.fleet import TRACE
+from fleetvet.publish.report.plots import plots_of
+from fleetvet.publish.results import Results
+from fleetvet.records import Finding, name_device
+from fleetvet.trace.fleet import breakdown_per_rank
+
+MOST_PER_NODE = 50
+MOST_CAUSES = 3
+MOST_RANKS = 2_000
+LONGEST_TEXT = 500
+
+_SHARES_OF_SPAN = ("compute_ns", "exposed_comm_ns", "exposed_memory_ns", "idle_ns")
+
+
+def report_data(results: Results, most_findings: int) -> dict[str, Any]:
+    shown = _shown_findings(results, most_findings)
+    findings = [finding for own in shown.values() for finding in own]
+    distributions, plots = plots_of(results, findings)
+    told = (_finding(finding) | plot for finding, plot in zip(findings, plots, strict=True))
+    rack, runs = results.fleet.attribute("rack"), results.past.runs
+    nodes = []
+    for node, verdict in results.verdicts.verdict.items():
+        own, causes = results.verdicts.findings[node], results.causes.get(node, [])
+        # The first cause is the last thing to give way.
+        causes_shown = [clipped(cause) for cause in causes[: MOST_CAUSES if shown.get(node) else 1]]
+        about = {
+            "verdict": verdict,
+            "rack": rack.get(node),
+            "group": results.diagnosis.peer_group.get(node),
+            "age": results.age_of(node),
+            "change": runs and results.changes.get(node),
+            "drained": node in results.already_drained and clipped(results.already_drained[node] or "no reason given"),
+            "waived": any(it.waiver for it in own),
+            "past": "".join([run.verdicts.get(node, "-")[0] for run in runs]),
+            "causes": causes_shown,
+            "moreCauses": len(causes) - len(causes_shown),
+            "findings": [next(told) for _ in shown.get(node, ())],
+            "moreFindings": len(own) - len(shown.get(node, ())),
+        }
+        nodes.append({"name": node} | _given(about))
+    return {
+        "nodes": nodes,
+        "dates": [f"{time:%Y-%m-%d}" for time in (*(run.as_of for run in runs), results.as_of)],
+        "distributions": distributions,
+        **_traces(results),
+    }
+
+
+def clipped(text: str) -> str:
+    return text if len(text) <= LONGEST_TEXT else f"{text[:LONGEST_TEXT]}…"
+
+
+def _shown_findings(results: Results, most: int) -> dict[str, list[Finding]]:
+    """In the order of the verdicts. Nodes share the room equally, and those that pass get what is left."""
+    verdicts, shown = results.verdicts, {}
+    for nodes in (verdicts.nodes_with("fail", "unknown", "warn"), verdicts.nodes_with("pass")):
+        counts = np.array([len(verdicts.findings[node]) for node in nodes])
+        each = next((each for each in range(MOST_PER_NODE, 1, -1) if np.minimum(counts, each).sum() <= most), 1)
+        for node in nodes:
+            if own := verdicts.findings[node][: min(each, most)]:
+                shown[node] = own
+                most -= len(own)
+    return shown
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    texts = {
+        "message": finding.message,
+        "action": finding.action,
+        "metric": finding.metric,
+        "threshold": finding.threshold,
+        "evidence": finding.evidence,
+        "waiver": finding.waiver,
+    }
+    return {
+        "severity": finding.severity,
+        "check": finding.check,
+        "device": name_device(finding.device_kind, finding.device),
+        **{name: clipped(text) for name, text in texts.items() if text},
+    }
+
+
+def _traces(results: Results) -> dict[str, Any]:
+    traces = results.fleet.measurements_of(TRACE)
+    rows = breakdown_per_rank(traces, results.fleet.attributes) if traces else []
+    kept = sorted(sorted(range(len(rows)), key=lambda number: not rows[number]["straggler"])[:MOST_RANKS])
+    ranks = [
+        {name: row[name] for name in ("job", "rank", "node", "device", "straggler")}
+        | {"ns": [row[name] for name in _SHARES_OF_SPAN]}
+        for row in (rows[number] for number in kept)
+    ]
+    return {"ranks": ranks, "moreRanks": len(rows) - len(ranks)}
+
+
+def _given(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}

@@ -1,0 +1,88 @@
+"""The page: the answer, with the style, the scripts and their data inside it."""
+
+import json
+import zlib
+from base64 import b64encode
+from collections import Counter
+from pathlib import Path
+from typing import Any, get_args
+from urllib.parse import quote
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from fleetvet import __version__
+from fleetvet.memory.recurring import Change
+from fleetvet.publish.drain import Drain
+from fleetvet.publish.report.data import clipped, report_data
+from fleetvet.publish.results import Results
+from fleetvet.records import VERDICTS, counted
+
+MOST_DATA_BYTES = 4_000_000  # the rest of the page is well under 1 MB
+MOST_FINDINGS = 20_000
+LONGEST_NODE_SET = 100_000
+
+_HERE = Path(__file__).parent
+
+
+def report_html(results: Results, drain: Drain) -> str:
+    templates = Environment(
+        loader=FileSystemLoader(_HERE), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    templates.filters |= {"counted": counted, "clipped": clipped, "link": _link, "thousands": "{:,}".format}
+    verdicts, counts = results.verdicts, Counter(results.verdicts.verdict.values())
+    return templates.get_template("page.html.j2").render(
+        results=results,
+        drain=drain,
+        answer=_answer(results, drain),
+        node_set=drain.node_set if len(drain.node_set) <= LONGEST_NODE_SET else "",
+        counts={verdict: counts[verdict] for verdict in VERDICTS},
+        reasons=_reasons(results, verdicts.nodes_with("fail") if results.drain_withheld else drain.nodes),
+        unknown=verdicts.nodes_with("unknown"),
+        changes={kind: [node for node, it in results.changes.items() if it == kind] for kind in get_args(Change)},
+        waived=[it for it in verdicts.all_findings() if it.waiver],
+        version=__version__,
+        style=_asset("style.css"),
+        script="".join(map(_asset, ("elements.js", "plots.js", "node.js", "fleet.js"))),
+        data=_fitting_data(results),
+    )
+
+
+def _answer(results: Results, drain: Drain) -> str:
+    verdicts = results.verdicts
+    if results.drain_withheld:
+        return "The drain list is withheld"
+    if drain.nodes:
+        return f"Drain {len(drain.nodes):,} of {counted(len(verdicts.verdict), 'node')}"
+    nothing = "Nothing more to drain" if drain.already_drained else "Nothing to drain"
+    if unknown := verdicts.nodes_with("unknown"):
+        return f"{nothing}, but {counted(len(unknown), 'node')} could not be judged"
+    if any(it.severity != "info" and not it.waiver for it in results.fleet_findings):
+        return f"{nothing}, but the fleet needs a look"
+    return nothing
+
+
+def _reasons(results: Results, failing: list[str]) -> list[tuple[str, int]]:
+    """The parts or checks that fail most nodes."""
+    worst = (results.verdicts.findings[node][0] for node in failing)
+    return Counter(it.part or it.check for it in worst).most_common(8)
+
+
+def _fitting_data(results: Results) -> str:
+    """Every node is always there. Its findings give way, since findings.csv has them all."""
+    most_findings = MOST_FINDINGS
+    while len(packed := _packed(report_data(results, most_findings))) > MOST_DATA_BYTES and most_findings:
+        most_findings = most_findings // 2 if most_findings > MOST_FINDINGS // 8 else 0
+    return packed
+
+
+def _packed(data: dict[str, Any]) -> str:
+    text = json.dumps(data, separators=(",", ":"), allow_nan=False, check_circular=False)
+    return b64encode(zlib.compress(text.encode(), level=3)).decode()
+
+
+def _link(node: str) -> str:
+    return f"#node={quote(node, safe='', errors='replace')}"
+
+
+def _asset(name: str) -> str:
+    return (_HERE / name).read_text(encoding="utf-8")

@@ -1,0 +1,123 @@
+"""The numbers behind a finding's two plots: its peers' distribution, and its device's own history."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fleetvet.fleet import Fleet, Floats, Indices
+from fleetvet.keys import without_rank
+from fleetvet.memory.scores import Scores
+from fleetvet.peers.siblings import Series, series_of
+from fleetvet.publish.results import Results
+from fleetvet.records import Finding
+from fleetvet.summarize.statistics import median
+
+MOST_POINTS = 100  # a larger group is told by its quantiles
+MOST_SAMPLED = 2_000  # nodes; enough for that many quantiles
+FEWEST_POINTS = 2
+STEPS = 10_000  # in a whole: small integers compress far better than floats
+
+Plot = dict[str, Any]
+
+
+def plots_of(results: Results, findings: Sequence[Finding]) -> tuple[list[Plot], list[Plot]]:
+    """The distributions, which findings share; and for each finding, the fields that its plots need."""
+    fleet, scores, group_of = results.fleet, results.diagnosis.scores, results.diagnosis.peer_group
+    series, rows = _series_by_name(fleet) if findings else {}, _rows_by_group(results)
+    places = _places_in_scores(findings, scores, group_of)
+    distributions: list[Plot] = []
+    numbers: dict[tuple[str, str | int], int | None] = {}
+
+    def number_of(group: str, measured: Series | int) -> int | None:
+        name = (group, measured.name if isinstance(measured, Series) else measured)
+        if name not in numbers:
+            if isinstance(measured, Series):
+                found = _of_metric(fleet, rows[group], measured)
+            else:
+                found = _distribution(scores.score[scores.subject == measured], "loss")
+            numbers[name] = len(distributions) if found else None
+            distributions.extend(filter(None, [found]))
+        return numbers[name]
+
+    plots: list[Plot] = [{} for _ in findings]
+    for plot, it, place in zip(plots, findings, places.tolist(), strict=True):
+        if (group := group_of.get(it.node or "")) is None:
+            continue
+        if it.value is not None and (measured := series.get((it.metric, it.device))):
+            plot |= {"peers": number_of(group, measured), "value": it.value, "reference": it.reference}
+        elif place >= 0 and it.loss:
+            plot |= {"peers": number_of(group, int(scores.subject[place])), "value": float(scores.score[place])}
+    if results.past.runs:
+        scored = np.flatnonzero(places >= 0)
+        for number, history in zip(scored.tolist(), _histories(results, places[scored]), strict=True):
+            plots[number] |= {
+                "history": history,
+                "benchmark": scores.subjects[scores.subject[places[number]]].benchmark,
+            }
+    return distributions, plots
+
+
+def _series_by_name(fleet: Fleet) -> dict[tuple[str | None, int | None], Series]:
+    """Peers name a series, and rules one of its repeats. A transfer is found from either end."""
+    found: dict[tuple[str | None, int | None], Series] = {}
+    for series in series_of(fleet):
+        for name in {series.name, *(fleet.keys[column] for column in series.columns)}:
+            found.setdefault((without_rank(name), series.key.device), series)
+            if series.key.peer_device is not None:
+                found.setdefault((without_rank(name), series.key.peer_device), series)
+    return found
+
+
+def _rows_by_group(results: Results) -> dict[str, Indices]:
+    rows = defaultdict(list)
+    for node, group in results.diagnosis.peer_group.items():
+        rows[group].append(results.fleet.row_of[node])
+    return {group: np.array(own) for group, own in rows.items()}
+
+
+def _of_metric(fleet: Fleet, rows: Indices, series: Series) -> Plot | None:
+    sample = rows if len(rows) <= MOST_SAMPLED else np.random.default_rng(0).choice(rows, MOST_SAMPLED, replace=False)
+    repeats = fleet.values[sample[:, None], series.columns]
+    found = _distribution(median(repeats) if len(series.columns) > 1 else repeats[:, 0], "metric")
+    return found and found | {"sampled": len(sample) < len(rows)}
+
+
+def _distribution(values: Floats, kind: str) -> Plot | None:
+    """A point is `unit` times the sum of the `steps` up to it."""
+    ordered = np.sort(values[np.isfinite(values)])
+    if len(ordered) < FEWEST_POINTS:
+        return None
+    points = ordered[np.linspace(0, len(ordered) - 1, min(len(ordered), MOST_POINTS)).round().astype(int)]
+    whole = 1.0 if kind == "loss" else float(abs(points[len(points) // 2]) or np.abs(points).max())
+    unit = whole / STEPS or 1.0
+    with np.errstate(over="ignore"):
+        steps = np.diff((points / unit).clip(-1e12, 1e12).round().astype(np.int64), prepend=0)
+    return {"kind": kind, "nodes": len(ordered), "unit": unit, "steps": steps.tolist()}
+
+
+def _places_in_scores(findings: Sequence[Finding], scores: Scores, group_of: dict[str, str]) -> Indices:
+    """For each finding, the score of its device in its benchmark, or -1."""
+    subjects = {subject[:-1]: number for number, subject in enumerate(scores.subjects) if subject.reference}
+    rows, wanted = {node: row for row, node in enumerate(scores.nodes)}, np.full(len(findings), -1)
+    for number, it in enumerate(findings):
+        if it.node in group_of and it.benchmark and it.part:
+            subject = (group_of[it.node], it.benchmark.partition("/")[0], it.part, it.device_kind, it.device)
+            if subject in subjects:
+                wanted[number] = subjects[subject] * len(rows) + rows[it.node]
+    if not len(scores.score):
+        return wanted
+    known = scores.subject.astype(np.int64) * len(rows) + scores.node
+    order = np.argsort(known, kind="stable")
+    places = order[np.searchsorted(known[order], wanted).clip(max=len(known) - 1)]
+    return np.where(known[places] == wanted, places, -1)
+
+
+def _histories(results: Results, places: Indices) -> list[list[int | None]]:
+    """The loss in each run, with this one last, in ten-thousandths."""
+    scores = results.diagnosis.scores
+    losses = np.column_stack([results.past.scores_of(scores.track[places]), scores.score[places]])
+    steps = (np.nan_to_num(losses).clip(-10, 1) * STEPS).round().astype(int).astype(object)
+    steps[np.isnan(losses)] = None
+    return list(steps.tolist())
