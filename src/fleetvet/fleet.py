@@ -21,6 +21,9 @@ Indices = npt.NDArray[np.intp]
 MONITOR = "monitor"  # taken beside the tests: temperatures, power, error counts
 INVENTORY = "inventory"  # taken once, at rest
 SENSORS = (MONITOR, INVENTORY)
+# Tools that report a node's state and test nothing. Each is also the name of its reader.
+STATES = ("nvidia-smi", "rocm-smi", "kernel-log", "ibstat")
+NCCL_GROUP = "nccl-group"  # runs over several nodes, whose figures belong to none of them
 TRACE = "trace"  # of a user's job, which no two nodes share
 
 
@@ -57,7 +60,7 @@ class Fleet:
 
     @cached_property
     def is_sensor(self) -> Flags:
-        return np.array([key.benchmark in SENSORS for key in self.parsed], dtype=bool)
+        return np.array([key.benchmark in SENSORS or key.benchmark in STATES for key in self.parsed], dtype=bool)
 
     @cached_property
     def has_results(self) -> Flags:

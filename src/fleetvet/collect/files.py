@@ -1,10 +1,16 @@
 """A file of a source, on the local disk or behind an fsspec URL."""
 
+import io
 import os
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple, cast
 
 HEAD_BYTES = 16384
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+
+
+def without_compression(path: str) -> str:
+    return path.rpartition(".")[0] if path.endswith(_COMPRESSED) else path
 
 
 def printable(path: str) -> str:
@@ -20,11 +26,20 @@ class File(NamedTuple):
     in_node_folder: bool = False
     start: int = 0  # the piece to read: the lines that begin in [start, stop)
     stop: int | None = None
-    content: bytes | None = None  # all of a small file, so that it is opened once
+    content: bytes | None = None  # all of a small file, so that it is opened once; or of an unpacked one
 
     @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
+
+    @property
+    def plain_path(self) -> str:
+        return without_compression(self.path)
+
+    @property
+    def owner(self) -> str | None:
+        """The node that answers for it even when it cannot be read."""
+        return self.node if self.in_node_folder else None
 
     @property
     def url(self) -> str:
@@ -32,6 +47,8 @@ class File(NamedTuple):
         return printable(self.path if self.fs is None else self.fs.unstrip_protocol(self.path))
 
     def open(self) -> IO[bytes]:
+        if self.content is not None:
+            return io.BytesIO(self.content)
         return open(self.path, "rb") if self.fs is None else cast(IO[bytes], self.fs.open(self.path, "rb"))
 
     def read(self, size: int = -1) -> bytes:
@@ -41,7 +58,8 @@ class File(NamedTuple):
             return stream.read(size)
 
     def lines(self) -> Iterator[bytes]:
-        with open(self.path, "rb", buffering=1 << 20) if self.fs is None else self.open() as stream:
+        on_disk = self.fs is None and self.content is None
+        with open(self.path, "rb", buffering=1 << 20) if on_disk else self.open() as stream:
             position = self.start
             if position:
                 stream.seek(position - 1)

@@ -1,14 +1,15 @@
 """All readings become one matrix. Where several files tell of one benchmark on one node, one of them is believed."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from fleetvet.collect.partitions import Entry
+from fleetvet.collect.samples import Layout, number_samples
 from fleetvet.errors import InputError
-from fleetvet.fleet import SENSORS, Flags, Fleet, Floats, Indices
+from fleetvet.fleet import SENSORS, STATES, Flags, Fleet, Floats, Indices
 from fleetvet.records import Attribute, Finding
 
 MOST_CELLS = 1_000_000_000  # nodes times distinct keys: 8 GB
@@ -27,6 +28,7 @@ class _Columns:
 
 
 def merge(entries: list[Entry], expected: Iterable[str] = ()) -> Fleet:
+    entries = _with_samples(entries)
     by_node: dict[str, list[Entry]] = defaultdict(list)
     about_fleet: list[Entry] = []
     for entry in entries:
@@ -52,7 +54,9 @@ def merge(entries: list[Entry], expected: Iterable[str] = ()) -> Fleet:
         groups = _most_believed_first(own)
         own[:] = [entry for group in groups for entry in group]
         findings += _merge_node(node, groups, columns, values[row], origin[row], believed)
-        latest = {(item.name, item.device_kind, item.device): item for entry in own[::-1] for item in entry.attributes}
+        # What the site states in a table overrules what a tool reports.
+        rising = sorted(own[::-1], key=lambda entry: entry.evidence.reader == "table")
+        latest = {(item.name, item.device_kind, item.device): item for entry in rising for item in entry.attributes}
         attributes += latest.values()
     keys = columns.keys
     if not believed.all():
@@ -60,6 +64,22 @@ def merge(entries: list[Entry], expected: Iterable[str] = ()) -> Fleet:
         values, origin = values.compress(believed, axis=1), origin.compress(believed, axis=1)
     evidence = [entry.evidence for own in (*by_node.values(), about_fleet) for entry in own]
     return Fleet(nodes, keys, values, origin, evidence, attributes, findings)
+
+
+def _with_samples(entries: list[Entry]) -> list[Entry]:
+    together: dict[tuple[str | None, str], list[int]] = defaultdict(list)
+    for index, entry in enumerate(entries):
+        if entry.repeatable and entry.keys:
+            together[entry.evidence.node, entry.run].append(index)
+    numbered = list(entries)
+    known: dict[tuple[int, ...], Sequence[Layout]] = {}
+    for indices in together.values():
+        layouts = [entries[index].keys for index in indices]
+        if (identity := tuple(map(id, layouts))) not in known:
+            known[identity] = number_samples(layouts)
+        for index, keys in zip(indices, known[identity], strict=True):
+            numbered[index] = entries[index]._replace(keys=keys)
+    return numbered
 
 
 def _number_columns(entries: list[Entry]) -> _Columns:
@@ -70,7 +90,7 @@ def _number_columns(entries: list[Entry]) -> _Columns:
     }
     benchmarks: dict[str, int] = {}
     folders = [key.partition("/")[0] for key in column_of]
-    is_sensor = np.array([folder in SENSORS for folder in folders], dtype=bool)
+    is_sensor = np.array([folder in SENSORS or folder in STATES for folder in folders], dtype=bool)
     # Any file may add a sensor's reading, and two readings of one sensor may differ.
     names = [key if folder in SENSORS else folder for key, folder in zip(column_of, folders, strict=True)]
     benchmark_of = np.array([benchmarks.setdefault(name, len(benchmarks)) for name in names], dtype=np.intp)

@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fleetvet.collect.files import HEAD_BYTES, File
+from fleetvet.collect.leftovers import leftover
+from fleetvet.collect.packed import ARCHIVE, MAGIC, decompress
+from fleetvet.collect.plugins import with_plugins
 from fleetvet.collect.reading import Reader, Reading, unreadable
 from fleetvet.collect.sources import Found, NodeFolder, files_in
 from fleetvet.fleet import Floats
@@ -32,6 +35,7 @@ class Entry(NamedTuple):
     values: Floats
     findings: Sequence[Finding]
     attributes: Sequence[Attribute]
+    repeatable: bool = False
 
 
 def divide(found: Found, readers: Sequence[Reader]) -> list[list[Unit]]:
@@ -39,9 +43,9 @@ def divide(found: Found, readers: Sequence[Reader]) -> list[list[Unit]]:
     loose: dict[tuple[str, str], list[tuple[File, int]]] = defaultdict(list)
     for file in found.files:
         size, reader = 0, None
-        with suppress(OSError):  # reading it reports the error
+        with suppress(OSError, ValueError):  # reading it reports the error
             size = file.size()
-            reader = _reader_of(file, readers)[1] if size > PARTITION_BYTES else None
+            reader = _reader_by_content(file.read(HEAD_BYTES), readers) if size > PARTITION_BYTES else None
         if reader and reader.splittable:
             step = ceil(size / ceil(size / PARTITION_BYTES))
             sized += [([file._replace(start=start, stop=start + step)], step) for start in range(0, size, step)]
@@ -63,46 +67,53 @@ def read_partition(readers: Sequence[Reader], units: list[Unit]) -> list[Entry]:
     entries: list[Entry] = []
     for unit in units:
         entries += _read_files(files_in(unit, readers) if isinstance(unit, NodeFolder) else unit, readers)
-    return entries
+    # Equal layouts become one object, which is sent back and looked up once.
+    layouts: dict[tuple[str, ...], tuple[str, ...]] = {}
+    return [it._replace(keys=layouts.setdefault(it.keys, it.keys)) if it.repeatable else it for it in entries]
 
 
 def _read_files(files: list[File], readers: Sequence[Reader]) -> Iterator[Entry]:
-    to_combine: dict[str, list[tuple[File, Any]]] = defaultdict(list)
+    to_combine: dict[str, tuple[Reader, list[tuple[File, Any]]]] = {}
     for file in files:
         reader, parsed = None, None
         try:
             file, reader = _reader_of(file, readers)
             if reader is None:
-                yield _entry(Reading(file, _owner(file), status="ignored"), None)
+                yield _entry(leftover(file), None)
                 continue
             parsed = reader.read(file)
         except (OSError, ValueError) as error:
             reader = reader or _reader_by_path(file, readers)
             cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
-            yield _entry(unreadable(file, _owner(file), cause), reader)
+            yield _entry(unreadable(file, file.owner, cause), reader)
         if reader and reader.combine:
-            to_combine[reader.name].append((file, parsed))
+            to_combine.setdefault(reader.name, (reader, []))[1].append((file, parsed))
         else:
             yield from (_entry(reading, reader) for reading in parsed or ())
-    for reader in readers:
-        if reader.combine and reader.name in to_combine:
-            yield from (_entry(reading, reader) for reading in reader.combine(to_combine[reader.name]))
+    for reader, parsed_files in to_combine.values():
+        if reader.combine:
+            yield from (_entry(reading, reader) for reading in reader.combine(parsed_files))
 
 
 def _reader_of(file: File, readers: Sequence[Reader]) -> tuple[File, Reader | None]:
     head = file.read(HEAD_BYTES)
     if len(head) < HEAD_BYTES:
         file = file._replace(content=head)
+    reader = _reader_by_content(head, readers)
+    if reader is None and head.startswith(MAGIC) and not ARCHIVE.search(file.path):
+        file = decompress(file)
+        reader = _reader_by_content(file.read(HEAD_BYTES), readers)
+    return file, reader or _reader_by_path(file, readers)
+
+
+def _reader_by_content(head: bytes, readers: Sequence[Reader]) -> Reader | None:
     text = head.removeprefix(b"\xef\xbb\xbf")
-    return file, next((reader for reader in readers if reader.recognises(text)), None) or _reader_by_path(file, readers)
+    return next((reader for reader in with_plugins(readers) if reader.recognises(text)), None) if text else None
 
 
 def _reader_by_path(file: File, readers: Sequence[Reader]) -> Reader | None:
-    return next((reader for reader in readers if reader.usual_path and reader.usual_path.search(file.path)), None)
-
-
-def _owner(file: File) -> str | None:
-    return file.node if file.in_node_folder else None
+    path = file.plain_path
+    return next((it for it in with_plugins(readers) if it.usual_path and it.usual_path.search(path)), None)
 
 
 def _entry(reading: Reading, reader: Reader | None) -> Entry:
@@ -110,7 +121,7 @@ def _entry(reading: Reading, reader: Reader | None) -> Entry:
     evidence = Evidence(
         reading.node,
         url,
-        reader.name if reader else "",
+        reading.tool or (reader.name if reader and reading.status != "ignored" else ""),
         reading.measured_at or file.modified_at(),
         reading.status,
         reading.proves_correct,
@@ -119,4 +130,5 @@ def _entry(reading: Reading, reader: Reader | None) -> Entry:
     findings = [finding if finding.evidence else replace(finding, evidence=url) for finding in reading.findings]
     values = np.asarray(reading.values, dtype=np.float64)
     level = reader.digest_level if reader else 0
-    return Entry(evidence, file.run, level, reading.keys, values, findings, reading.attributes)
+    repeatable = bool(reading.tool or (reader and reader.repeatable))
+    return Entry(evidence, file.run, level, tuple(reading.keys), values, findings, reading.attributes, repeatable)

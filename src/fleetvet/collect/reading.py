@@ -24,7 +24,8 @@ class Reading(NamedTuple):
     status: Status = "complete"
     measured_at: float | None = None  # seconds since the epoch, where the file records it
     proves_correct: bool = False
-    group: tuple[str, ...] = ()
+    group: tuple[str, ...] = ()  # the hosts of a run over several nodes
+    tool: str = ""  # names the evidence, where one reader knows several tools
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Reader:
     digest_level: int = 0
     # Has a record per line, so that a large file can be read in pieces.
     splittable: bool = False
+    # A key that comes twice for one node in one run is two samples, and not two results that contradict each other.
+    repeatable: bool = False
 
 
 def unreadable(file: File, node: str | None, cause: str, status: Status = "unreadable") -> Reading:

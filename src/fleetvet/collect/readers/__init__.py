@@ -1,5 +1,6 @@
 """One module per kind of file. A file goes to the first reader that recognises it."""
 
+from fleetvet.collect.plugins import PLUGINS
 from fleetvet.collect.readers import (
     profiler_trace,
     superbench_monitor,
@@ -7,6 +8,7 @@ from fleetvet.collect.readers import (
     superbench_results,
     superbench_summary,
     superbench_sys_info,
+    table,
     verify_result,
 )
 
@@ -18,4 +20,6 @@ READERS = (
     profiler_trace.READER,
     superbench_node_summary.READER,
     superbench_summary.READER,
+    PLUGINS,
+    table.READER,
 )

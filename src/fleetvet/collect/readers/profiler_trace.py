@@ -48,18 +48,17 @@ def _combine(files: "list[tuple[File, Trace | str | None]]") -> Iterator[Reading
     recorder = Recorder()
     any_measured = any(trace.devices for _, trace in files if trace and not isinstance(trace, str))
     for file, trace in sorted(files, key=lambda pair: pair[0].path):
-        owner = file.node if file.in_node_folder else None
         if trace is None:
             continue
         if isinstance(trace, str):
-            yield unreadable(file, owner, trace, status="cut")
+            yield unreadable(file, file.owner, trace, status="cut")
         elif trace.devices:
             yield _measured(file, trace, recorder)
         else:
             # Beside a trace that does show the devices, this is a host process such as a data loader.
             action = "Record it with ProfilerActivity.CUDA, or take it out of the sources."
-            empty = _finding(file, owner, "info" if any_measured else "unknown", NO_DEVICE_EVENTS, action)
-            yield Reading(file, owner, findings=[empty])
+            empty = _finding(file, file.owner, "info" if any_measured else "unknown", NO_DEVICE_EVENTS, action)
+            yield Reading(file, file.owner, findings=[empty])
 
 
 def _measured(file: File, trace: "Trace", recorder: "Recorder") -> Reading:

@@ -1,0 +1,34 @@
+"""Files that no reader knows. In a node's folder, one that is empty, cut or only an error is broken evidence."""
+
+import re
+
+from fleetvet.collect.files import HEAD_BYTES, File
+from fleetvet.collect.reading import Reading, unreadable
+
+# SuperBench's logs and settings, which may be empty or quote a tool, and what fleetvet itself writes.
+_BY_PRODUCT = re.compile(
+    r"/(sb[-.][^/]*\.(log|yaml)|mpi_pattern\.txt|verdicts\.(json|csv)|findings\.csv|junit\.xml|drain[^/]*\.(txt|sh)"
+    r"|report\.html|[^/]*\.prom)\Z|/benchmarks/[^/]+/rank[0-9]+[^/]*/"
+)
+_NOT_OUTPUT = re.compile(r"\.(md|rst|html|py|sh|sbatch|ya?ml|toml|ini|conf|cfg|fio|lock|pid|done)\Z", re.IGNORECASE)
+_ERROR_STREAM = re.compile(r"stderr|\.err\Z|\.e[0-9]+\Z")
+
+
+def is_by_product(path: str) -> bool:
+    return bool(_BY_PRODUCT.search(path))
+
+
+def is_foreign(file: File) -> bool:
+    """Its name or place says that it is no tool's result, whatever it quotes."""
+    return is_by_product(file.plain_path) or bool(_NOT_OUTPUT.search(file.plain_path))
+
+
+def leftover(file: File) -> Reading:
+    if file.in_node_folder and not is_foreign(file) and len(data := file.read(HEAD_BYTES)) < HEAD_BYTES:
+        from fleetvet.logs.broken import what_is_wrong
+        from fleetvet.logs.text import clean
+
+        quiet = not data.strip() and _ERROR_STREAM.search(file.name)
+        if not quiet and (cause := what_is_wrong(clean(data.decode("utf-8-sig", errors="replace")))):
+            return unreadable(file, file.node, cause)
+    return Reading(file, file.owner, status="ignored")

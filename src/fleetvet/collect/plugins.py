@@ -1,0 +1,56 @@
+"""Readers that other packages add through the entry point group `fleetvet.readers`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+from fleetvet.collect.reading import Reader
+from fleetvet.errors import InputError
+
+GROUP = "fleetvet.readers"
+# Marks their place among the readers. Looking for them takes time, so it waits until a file gets that far.
+PLUGINS = Reader("plugins", recognises=bool, read=list)
+
+
+def with_plugins(readers: Sequence[Reader]) -> Iterator[Reader]:
+    for reader in readers:
+        if reader.name == PLUGINS.name:
+            yield from installed()
+        else:
+            yield reader
+
+
+@cache
+def installed() -> list[Reader]:
+    from importlib.metadata import entry_points
+
+    readers = []
+    for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.name):
+        try:
+            reader = entry.load()
+        except Exception as error:  # to go on without it would pass the nodes that it fails
+            raise InputError(f"the reader {entry.name} ({entry.value}) cannot be loaded: {error!r}") from error
+        if not isinstance(reader, Reader):
+            raise InputError(f"the reader {entry.name} ({entry.value}) is not a fleetvet.collect.reading.Reader")
+        read = partial(_guarded, reader.name, partial(_read_whole, reader))
+        readers.append(replace(reader, recognises=partial(_guarded, reader.name, reader.recognises), read=read))
+    return readers
+
+
+def _read_whole(reader: Reader, file: Any) -> Any:
+    if reader.combine:
+        return reader.read(file)
+    readings = list(reader.read(file))
+    if not readings or any(len(reading.keys) != len(reading.values) for reading in readings):
+        raise ValueError(f"the reader {reader.name} must give a reading or more, with a value for each key")
+    return readings
+
+
+def _guarded(name: str, function: Callable[[Any], Any], argument: Any) -> Any:
+    try:
+        return function(argument)
+    except (OSError, ValueError):
+        raise
+    except Exception as error:  # its bug on one file makes that file unreadable, and spares the run
+        raise ValueError(f"the reader {name} failed: {error!r}") from error

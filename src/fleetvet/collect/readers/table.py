@@ -1,0 +1,44 @@
+"""Tables of any benchmark's figures, or of the nodes' attributes."""
+
+import re
+
+from fleetvet.collect.files import File
+from fleetvet.collect.leftovers import is_foreign, leftover
+from fleetvet.collect.reading import Reader, Reading
+from fleetvet.collect.tables import NODE_COLUMNS, plain
+
+_NAME = "|".join([*NODE_COLUMNS, "metric"]).replace("_", "[ _-]").encode()
+_HEADER = re.compile(
+    rb'(?:[^\r\n]*[\r\n]){0,30}?(?![ \t]*["\']?[{\[#])'
+    rb'(?:[^\r\n]*[,;\t] *"?(?:%s) *"?[,;\t\r\n]| *"?(?:%s) *"?[,;\t][^\r\n])' % (_NAME, _NAME),
+    re.IGNORECASE,
+)
+# Columns that only our own exports and stores have.
+_OUR_OWN = ({"verdict"}, {"check", "severity"}, {"evidence_id"}, {"run", "track"}, {"run", "device_kind"})
+
+
+def _recognises(head: bytes) -> object:
+    return head.startswith(b"PAR1") or (head.lstrip()[:1] not in b"{[<" and _HEADER.match(head))
+
+
+def _read(file: File) -> list[Reading]:
+    from fleetvet.collect.tables.readings import read_sheet
+    from fleetvet.collect.tables.sheets import sheets_in
+
+    sheets = [] if is_foreign(file) else sheets_in(file.read(), file.name)
+    names = [{plain(column.name) for column in sheet.columns} for sheet in sheets]
+    if not sheets or any(columns <= own for own in names for columns in _OUR_OWN):
+        return [leftover(file)]
+    readings = [reading for sheet in sheets for reading in read_sheet(file, sheet)]
+    if not readings:
+        raise ValueError("the table has no rows")
+    return readings
+
+
+READER = Reader(
+    "table",
+    _recognises,
+    _read,
+    usual_path=re.compile(r"\.(csv|tsv|parquet|xlsx|xlsm|xls|ods)\Z", re.IGNORECASE),
+    repeatable=True,
+)

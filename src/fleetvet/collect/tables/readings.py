@@ -1,0 +1,195 @@
+"""What a sheet says about each node. It is long (a `metric` and a `value` column) or has a column per metric."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fleetvet.collect.files import File
+from fleetvet.collect.reading import Reading
+from fleetvet.collect.tables import NODE_COLUMNS, plain
+from fleetvet.collect.tables.numbers import numbers_in
+from fleetvet.collect.tables.sheets import Column, Sheet
+from fleetvet.fleet import Floats, Indices
+from fleetvet.keys import parse_key, ranked_device_kind
+from fleetvet.records import Attribute, Finding, Severity
+
+_ROLES = {
+    "node": NODE_COLUMNS,
+    "device": ("device", "device_id", "gpu", "gpu_id", "gpu_index", "rank"),
+    "benchmark": ("benchmark", "test"),
+    "metric": ("metric", "metric_name"),
+    "value": ("value",),
+    "status": ("status",),
+}
+# These are attributes even where they look like numbers.
+_ATTRIBUTE = re.compile(
+    r"(.*_)?(sku|rack|row|slot|pod|zone|room|cabinet|chassis|position|switch|leaf|partition|cluster|site|group|model"
+    r"|type|vendor|generation|batch|year|driver|firmware|bios|vbios|bmc|cuda|rocm|torch|ofed|os|version|serial|uuid"
+    r"|id|ip|tag|number)|kernel|unit_u|u"
+)
+_BOOKKEEPING = re.compile(r"|sample|run|run_id|repeat|rep|trial|iteration|index|unnamed:.*|date|datetime|timestamp|units?")
+_SAME_ATTRIBUTE = {"driver_version": "driver", "firmware_version": "firmware", "torch_version": "torch"}
+_DEVICE = re.compile(r"(?:(gpu|cuda|card)|(nic|ib|mlx5|nvme))?[ _:]?([0-9]{1,4})(?:\.0)?", re.IGNORECASE)
+_FAILED = re.compile(r"fail(ed|ure)?|error|faulty|timeout", re.IGNORECASE)
+_TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
+
+
+class _Figures(NamedTuple):
+    """One column of numbers, with the metric that each row's is of."""
+
+    column: Column
+    numbers: Floats  # per distinct cell
+    metric: Column
+
+
+@dataclass(frozen=True)
+class _Table:
+    file: File
+    role: dict[str, Column]
+    figures: list[_Figures]
+    facts: list[Column]
+
+
+def read_sheet(file: File, sheet: Sheet) -> Iterator[Reading]:
+    table = _understand(file, sheet)
+    rows = len(sheet.columns[0].codes)
+    names, node_of = _labels(table.role.get("node"), rows, file.node)
+    devices, device_of = _devices(table.role.get("device"), rows)
+    keys, key_of = _keys(table, devices, device_of, node_of)
+    values = np.array([one.numbers[one.column.codes] for one in table.figures]).reshape(len(table.figures), rows).T
+    facts = [(_SAME_ATTRIBUTE.get(plain(one.name), plain(one.name)), one.texts(), one.codes) for one in table.facts]
+    order = np.argsort(node_of, kind="stable")
+    layouts: dict[bytes, tuple[str, ...]] = {}
+    for node, own in zip(names, np.split(order, np.cumsum(np.bincount(node_of))[:-1]), strict=False):
+        measured = np.isfinite(values[own])
+        if not node and measured.any():
+            raise ValueError(f"row {own[measured.any(axis=1)][0] + 1} below the header has a figure but no node")
+        if not node or node.lower() in _TOTALS or plain(node) in NODE_COLUMNS:  # the header again, after `cat *.csv`
+            continue
+        codes = key_of[own][measured]
+        if (layout := layouts.get(codes.tobytes())) is None:
+            layout = layouts[codes.tobytes()] = tuple(keys[code] for code in codes.tolist())
+        attributes = [
+            attribute
+            for name, texts, fact_of in facts
+            for attribute in _attributes(node, name, texts, fact_of[own], devices, device_of[own])
+        ]
+        findings = list(_complaints(table, node, own, values[own]))
+        yield Reading(file, node, layout, values[own][measured], findings, attributes)
+
+
+def _understand(file: File, sheet: Sheet) -> _Table:
+    by_name = {plain(column.name): column for column in sheet.columns}
+    names = [plain(column.name) for column in sheet.columns if column.name.strip()]
+    if len(set(names)) < len(names):
+        raise ValueError(f"the column {next(name for name in names if names.count(name) > 1)} is there twice")
+    role = {}
+    for purpose, spellings in _ROLES.items():
+        if name := next((name for name in spellings if name in by_name), None):
+            if name != "gpu" or any(map(_DEVICE.fullmatch, by_name[name].texts())):  # else it holds the model
+                role[purpose] = by_name.pop(name)
+    if "metric" in role and "value" not in role:
+        raise ValueError("it has a metric column but none named value")
+    figures, facts = [], []
+    if "value" in role:
+        figures.append(_figures(role["value"], numbers_in(role["value"], sheet.semicolons), role.get("metric")))
+    for name, column in by_name.items():
+        if _BOOKKEEPING.fullmatch(name):
+            continue
+        if "metric" in role or ("/" not in name and _ATTRIBUTE.fullmatch(name)):
+            facts.append(column)
+            continue
+        numbers = numbers_in(column, sheet.semicolons)
+        if np.isinf(numbers)[column.codes].sum() > np.isfinite(numbers)[column.codes].sum() and "/" not in name:
+            facts.append(column)
+        else:
+            figures.append(_figures(column, numbers, None))
+    return _Table(file, role, figures, facts)
+
+
+def _figures(column: Column, numbers: Floats, metric: Column | None) -> _Figures:
+    name = re.sub(r"\s+", "_", column.name.strip().lower())
+    return _Figures(column, numbers, metric or Column(name, [name], np.zeros_like(column.codes)))
+
+
+def _labels(column: Column | None, rows: int, otherwise: str = "") -> tuple[list[str], Indices]:
+    """The distinct texts, and each row's. Cells that differ only in their spacing are one."""
+    if column is None:
+        return [otherwise], np.zeros(rows, dtype=np.intp)
+    code_of: dict[str, int] = {}
+    codes = np.array([code_of.setdefault(text, len(code_of)) for text in column.texts()], dtype=np.intp)
+    return list(code_of), codes[column.codes]
+
+
+def _devices(column: Column | None, rows: int) -> tuple[list[tuple[str, int | None]], Indices]:
+    """Each distinct device as a prefix for its metrics, such as "nvme0_", or as a rank."""
+    labels, codes = _labels(column, rows)
+    devices: list[tuple[str, int | None]] = []
+    for label in labels:
+        if found := _DEVICE.fullmatch(label):
+            devices.append((f"{label.lower().replace(' ', '')}_", None) if found[2] else ("", int(found[3])))
+        elif label.lower() in ("", "-", "n/a", "na", "nan", "all") or plain(label) in _ROLES["device"]:
+            devices.append(("", None))
+        else:
+            raise ValueError(f"the device {label!r} is not a number, or a name such as gpu3, mlx5_0 or nvme1")
+    return devices, codes
+
+
+def _keys(
+    table: _Table, devices: list[tuple[str, int | None]], device_of: Indices, node_of: Indices
+) -> tuple[list[str], Indices]:
+    """The distinct keys, and [row, figure] the key of each cell."""
+    benchmarks, benchmark_of = _labels(table.role.get("benchmark"), len(node_of))
+    keys: list[str] = []
+    key_of = np.empty((len(node_of), len(table.figures)), dtype=np.intp)
+    for number, figures in enumerate(table.figures):
+        metrics, metric_of = _labels(figures.metric, len(node_of))
+        combined = (metric_of * len(benchmarks) + benchmark_of) * len(devices) + device_of
+        _, first_rows, codes = np.unique(combined, return_index=True, return_inverse=True)
+        key_of[:, number] = codes + len(keys)
+        # Samples are numbered behind a benchmark's name, so a metric that has none stands in for it.
+        nameless = not all("/" in metric for metric in metrics if metric)
+        repeated = nameless and len(np.unique(codes * (node_of.max(initial=0) + 1) + node_of)) < len(codes)
+        for row in first_rows.tolist():
+            spelt = "/".join(filter(None, [benchmarks[benchmark_of[row]], metrics[metric_of[row]] or "value"]))
+            benchmark, _, metric = spelt.rpartition("/")
+            benchmark = benchmark or (metric if repeated else "")
+            prefix, rank = devices[device_of[row]]
+            keys.append(f"{benchmark}{'/' * bool(benchmark)}{prefix}{metric}{'' if rank is None else f':{rank}'}")
+    return keys, key_of
+
+
+def _attributes(
+    node: str, name: str, texts: list[str], codes: Indices, devices: list[tuple[str, int | None]], device_of: Indices
+) -> Iterator[Attribute]:
+    """Of the node where all its rows agree, else of each device whose rows do."""
+    stated = {texts[code] for code in np.unique(codes).tolist()} - {""}
+    if len(stated) == 1 and name not in ("uuid", "serial", "pci_address"):
+        yield Attribute(node, name, stated.pop())
+        return
+    for device in np.unique(device_of).tolist():
+        prefix, rank = devices[device]
+        stated = {texts[code] for code in np.unique(codes[device_of == device]).tolist()} - {""}
+        if len(stated) == 1:
+            key = parse_key(prefix)
+            place = (key.device, key.device_kind) if rank is None else (rank, ranked_device_kind(""))
+            yield Attribute(node, name, stated.pop(), *place)
+
+
+def _complaints(table: _Table, node: str, rows: Indices, values: Floats) -> Iterator[Finding]:
+    def finding(check: str, severity: Severity, row: int, what: str) -> Finding:
+        message = f"{table.file.name}, row {row + 1} below the header: {what}"
+        action = "Correct the table, or repeat the benchmark."
+        return Finding(node=node, check=check, severity=severity, message=message, action=action)
+
+    for index, number in np.argwhere(np.isinf(values))[:1].tolist():
+        column, row = table.figures[number].column, int(rows[index])
+        cell = str(column.cells[column.codes[row]])[:80]
+        yield finding("evidence", "unknown", row, f"{cell!r} in column {column.name.strip()} is not a number")
+    if status := table.role.get("status"):
+        for code in np.unique(status.codes[rows]).tolist():
+            if _FAILED.fullmatch(word := str(status.cells[code]).strip()):
+                yield finding("benchmark", "fail", int(rows[status.codes[rows] == code][0]), f"its status is {word}")
