@@ -241,3 +241,9 @@ def test_a_real_cluster(tmp_path, benchmark):
     assert verdicts[slowest > 0.1].isin(["warn", "fail"]).all()
     assert not (verdicts[slowest <= 0.04] == "fail").any()
     assert (verdicts[slowest <= 0.02] == "pass").mean() >= 0.9
+
+
+def test_a_lone_node_is_not_drained_for_unlike_disks_or_launch_times(tmp_path):
+    disks = {f"disk/nvme{n}n1_{mode}_iops": 4e5 if n else 1e5 for n in range(4) for mode in ("read", "write")}
+    launches = {f"kernel-launch/{clock}_time:{n}": 0.0111 if n else 0.0123 for n in range(4) for clock in "ab"}
+    assert not_passing(checked(tmp_path, fleet_of(1, disks | launches))) == {"n0": "warn"}

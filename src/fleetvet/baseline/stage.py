@@ -11,7 +11,6 @@ from fleetvet.baseline.generate import generate_baseline
 from fleetvet.fleet import Fleet, Indices
 from fleetvet.inputs import Inputs
 from fleetvet.parallel import compute
-from fleetvet.peers.agreement import doubt
 from fleetvet.peers.groups import FEWEST_PEERS, Group, group_nodes
 from fleetvet.peers.normal import badness, learn, value_of
 from fleetvet.peers.siblings import Siblings, read_siblings, series_of, sort_into_siblings
@@ -52,9 +51,7 @@ def _normals(fleet: Fleet, rows: Indices, siblings: Siblings) -> Mapping[str, tu
     bad = badness(values, siblings.signs)
     normal, nodes = learn(bad, values, siblings.metrics), count(bad)
     centres = value_of(normal.centre, siblings.signs)
-    spreads = np.where(
-        nodes >= FEWEST_PEERS, np.maximum(normal.spread * doubt(normal.samples), normal.step / 2), np.nan
-    )
+    spreads = np.where(nodes >= FEWEST_PEERS, np.maximum(normal.spread, normal.step / 2), np.nan)
     return {
         series.name: (float(f"{centre:.6g}"), spread)
         for series, centre, spread, holders in zip(siblings.series, centres, spreads.tolist(), nodes, strict=True)

@@ -18,10 +18,10 @@ def causes_of(findings: Sequence[Finding]) -> list[str]:
     """Of one node, worst first."""
     standing = [it for it in worst_first(findings) if it.severity != "info" and it.waiver is None]
     # A slow device holds back the figures of the whole node too.
-    on_devices = {(it.part, it.severity) for it in standing if it.loss and it.device is not None}
+    on_devices = {(it.part, it.severity) for it in standing if _is_slowness(it) and it.device is not None}
     alike: dict[object, list[Finding]] = defaultdict(list)
     for it in standing:
-        if it.loss and it.part and it.check in ("peers", "rules"):
+        if _is_slowness(it):
             if it.device is not None or on_devices.isdisjoint({(it.part, "fail"), (it.part, it.severity)}):
                 alike[it.part, it.device_kind, it.device].append(it)
         else:
@@ -29,8 +29,12 @@ def causes_of(findings: Sequence[Finding]) -> list[str]:
             alike[it.check, it.message.replace(device, "") if device else it.message].append(it)
     lines: dict[object, list[list[Finding]]] = defaultdict(list)
     for key, own in alike.items():
-        lines[(own[0].part, own[0].device_kind, own[0].severity) if own[0].loss and own[0].part else key].append(own)
+        lines[(own[0].part, own[0].device_kind, own[0].severity) if _is_slowness(own[0]) else key].append(own)
     return [_line(devices) for devices in lines.values()]
+
+
+def _is_slowness(finding: Finding) -> bool:
+    return bool(finding.loss and finding.part and finding.check in ("peers", "rules"))
 
 
 def _line(devices: list[list[Finding]]) -> str:
@@ -40,7 +44,7 @@ def _line(devices: list[list[Finding]]) -> str:
     one = name_device(first.device_kind, first.device)
     place = f"{one.rpartition(' ')[0]} {numbers}" if one else ""
     action = f"; {first.action[0].lower()}{first.action[1:].rstrip('.')}" if first.action else ""
-    if not (first.loss and first.part and first.check in ("peers", "rules")):
+    if not _is_slowness(first):
         return (first.message.replace(one, place, 1) if one else first.message).rstrip(".") + action
     # Rules and peers may both see one loss.
     metrics = max(sum(it.metric_count or 1 for it in findings if it.check == check) for check in ("peers", "rules"))

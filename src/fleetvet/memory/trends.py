@@ -1,13 +1,14 @@
 """A device against its own past."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from fleetvet.fleet import Floats
+from fleetvet.fleet import Flags, Floats, Indices
 from fleetvet.health import RESET_OR_REPLACE
 from fleetvet.memory.past import Past
-from fleetvet.memory.scores import LIFETIME_ERRORS, Scores
+from fleetvet.memory.scores import LIFETIME_ERRORS, Scores, Subject
 from fleetvet.peers.agreement import doubt
 from fleetvet.peers.normal import robust_spread
 from fleetvet.peers.wording import advice_for
@@ -16,48 +17,93 @@ from fleetvet.summarize.statistics import count, median
 
 RECENT_RUNS = 3
 FEWEST_EARLIER_RUNS = 2
+FEWEST_TOGETHER = 4
 LEAST_SLIDE = 0.0075
 CLEAR = 6.0  # standard errors; a node has some 70 scores, each tried every night
 _LEAST_NOISE = 0.0005
 
 
+class _Slides(NamedTuple):
+    """Per score."""
+
+    size: Floats  # of the last runs against the earlier ones; NaN with too few runs
+    error: Floats
+    steady: Flags  # each of the last runs shows it
+
+
 def sliding(scores: Scores, past: Past, findings: Sequence[Finding]) -> Iterator[Finding]:
-    """The last runs are all worse than the earlier ones, by far more than scores move from night to night."""
-    if len(past.runs) + 1 < RECENT_RUNS + FEWEST_EARLIER_RUNS:
+    """The last runs are worse than the earlier ones, by far more than scores move from night to night."""
+    if len(past.runs) + 1 < RECENT_RUNS + FEWEST_EARLIER_RUNS or not len(scores.score):
         return
+    slides = _slides(scores, past)
+    told = {(it.node, it.part, it.device) for it in findings if it.check == "peers" and it.severity != "info"}
+    # All benchmarks of a node, or of a device, together show a slide sooner than any one does.
+    devices = list(dict.fromkeys((subject.device_kind, subject.device) for subject in scores.subjects))
+    device_of = np.array([devices.index((subject.device_kind, subject.device)) for subject in scores.subjects])
+    explained = np.zeros(len(scores.score), dtype=bool)
+    for whole_node, together in ((True, scores.node), (False, scores.node * len(devices) + device_of[scores.subject])):
+        for members, size, least in _sliding_together(slides, together):
+            if not explained[members].any():
+                explained[members] = True
+                kind, number = (None, None) if whole_node else devices[device_of[scores.subject[members[0]]]]
+                yield _finding(scores.nodes[scores.node[members[0]]], kind, number, None, size, least)
+    least_alone = np.maximum(LEAST_SLIDE, CLEAR * slides.error)
+    alone = np.flatnonzero((slides.size >= least_alone) & slides.steady & ~explained)
+    for index in alone[np.argsort(-slides.size[alone], kind="stable")].tolist():
+        node, subject = scores.nodes[scores.node[index]], scores.subjects[scores.subject[index]]
+        if (node, subject.part, subject.device) not in told:
+            told.add((node, subject.part, subject.device))
+            yield _finding(node, subject.device_kind, subject.device, subject, slides.size[index], least_alone[index])
+
+
+def _slides(scores: Scores, past: Past) -> _Slides:
     history = _distinct_runs(np.column_stack([past.scores_of(scores.track), scores.score]))
     recent, earlier = history[:, -RECENT_RUNS:], history[:, :-RECENT_RUNS]
     level, runs = median(earlier), count(earlier)
-    noise = np.empty(len(history))
-    for subject in range(len(scores.subjects)):
-        own = scores.subject == subject
-        spread, samples = robust_spread(np.diff(history[own]).reshape(1, -1))
-        noise[own] = max(float(spread[0] * doubt(float(samples[0]))) / np.sqrt(2), _LEAST_NOISE)
-    slide = median(recent) - level
+    noise = np.full(len(history), np.nan)
+    for number, subject in enumerate(scores.subjects):
+        if subject.benchmark != LIFETIME_ERRORS:
+            own = scores.subject == number
+            spread, samples = robust_spread(np.diff(history[own]).reshape(1, -1))
+            noise[own] = max(float(spread[0] * doubt(float(samples[0]))) / np.sqrt(2), _LEAST_NOISE)
+    size = np.where((runs >= FEWEST_EARLIER_RUNS) & ~np.isnan(noise), median(recent) - level, np.nan)
+    error = noise * np.sqrt(1.35 / RECENT_RUNS + 1.57 / np.maximum(runs, 1))  # of two medians
+    return _Slides(size, error, recent.min(axis=1) - level >= np.maximum(size / 2, 2 * noise))
+
+
+def _sliding_together(slides: _Slides, together: Indices) -> Iterator[tuple[Indices, float, float]]:
+    """For each set of scores that slides as one: its members, its slide, and the least that would have counted."""
+    known = np.flatnonzero(~np.isnan(slides.size))
+    if not known.size:
+        return
+    sets, size, weight = together[known], slides.size[known], slides.error[known] ** -2
+    members, total = np.bincount(sets), np.bincount(sets, weight)
     with np.errstate(all="ignore"):
-        error = noise * np.sqrt(1.35 / RECENT_RUNS + 1.57 / runs)
-        flagged = (runs >= FEWEST_EARLIER_RUNS) & (slide >= np.maximum(LEAST_SLIDE, CLEAR * error))
-        flagged &= recent.min(axis=1) - level >= np.maximum(slide / 2, 2 * noise)
-    told = {(it.node, it.part, it.device) for it in findings if it.check == "peers" and it.severity != "info"}
-    for index in np.flatnonzero(flagged)[np.argsort(-slide[flagged], kind="stable")].tolist():
-        node, subject = scores.nodes[scores.node[index]], scores.subjects[scores.subject[index]]
-        if subject.benchmark != LIFETIME_ERRORS and (node, subject.part, subject.device) not in told:
-            told.add((node, subject.part, subject.device))
-            device = name_device(subject.device_kind, subject.device)
-            yield Finding(
-                node=node,
-                check="sliding",
-                severity="warn",
-                device=subject.device,
-                device_kind=subject.device_kind,
-                benchmark=subject.benchmark,
-                part=subject.part,
-                loss=float(slide[index]),
-                threshold=f"{max(LEAST_SLIDE, CLEAR * error[index]):.2%} over {RECENT_RUNS} runs",
-                message=f"{device}{': ' * bool(device)}{subject.part} is sliding: {subject.benchmark} has lost "
-                f"{slide[index]:.1%} against its own {runs[index]} earlier runs",
-                action=advice_for(subject.part),
-            )
+        mean, error = np.bincount(sets, weight * size) / total, total**-0.5
+        # Scores of one node move together, so the error is checked against how the means really scatter.
+        scatter = np.fmax(robust_spread((mean / error)[members > 0].reshape(1, -1))[0][0], 1)
+        least = np.maximum(LEAST_SLIDE, CLEAR * scatter * error)
+        share = np.bincount(sets, size >= mean[sets] / 3) / members
+    for number in np.flatnonzero((members >= FEWEST_TOGETHER) & (mean >= least) & (share >= 0.7)).tolist():
+        yield known[sets == number], float(mean[number]), float(least[number])
+
+
+def _finding(node: str, kind: str | None, number: int | None, of: Subject | None, size: float, least: float) -> Finding:
+    device = name_device(kind, number)
+    return Finding(
+        node=node,
+        check="sliding",
+        severity="warn",
+        device=number,
+        device_kind=kind,
+        benchmark=of and of.benchmark,
+        part=of and of.part,
+        loss=float(size),
+        threshold=f"{least:.2%} over the last {RECENT_RUNS} runs",
+        message=f"{device or 'it'} is sliding: {size:.1%} slower than in its own earlier runs, "
+        f"in {of.benchmark if of else 'most benchmarks'}",
+        action=advice_for(of.part if of else "compute"),
+    )
 
 
 def grown_error_counts(scores: Scores, past: Past) -> Iterator[Finding]:

@@ -13,14 +13,21 @@ from fleetvet.records import Severity
 from fleetvet.summarize.statistics import count, median
 
 # In spreads. Healthy readings have heavier tails than the normal law, and a node has thousands of them.
-MOST_WARN, MOST_FAIL = 4.0, 5.0  # for what most siblings show together
+MOST_WARN, MOST_FAIL = 3.8, 4.5  # for what most siblings show together
 REPEATS_WARN, REPEATS_FAIL = 3.5, 4.5  # for a device's only metric, when its repeats agree
 SOME = 6.0  # for each of a few siblings among many, or one of them with repeats
-ALONE = 8.0  # for a single reading
+ALONE = 8.0  # for a single reading to fail; it warns from SOME
 ALONE_FAILS_FROM = 1.5  # times the loss from which a backed one fails
 WARN_ONLY_FACTOR = 2.0
+ASSUMED_FACTOR = 3.0
 _CLOSEST_AGREEMENT = 0.4  # of one metric's spread, however many siblings there are
-CHANCE_OF_SPIKES = 1e-5  # that as many siblings of one device as are asked for spike together
+# That as many siblings of one device spike together as are asked for: where they are some, and where they are most.
+CHANCES_OF_SPIKES = (1e-5, 2e-4)
+
+
+class Needed(NamedTuple):
+    for_some: int
+    for_most: int
 
 
 class Losses(NamedTuple):
@@ -29,6 +36,7 @@ class Losses(NamedTuple):
     loss: Badness
     clearness: Badness  # in spreads
     agreed: Badness | None  # the loss that the repeats agree on
+    spread_is_assumed: bool
 
 
 class Hit(NamedTuple):
@@ -68,14 +76,18 @@ def find_hits(siblings: Siblings, losses: Losses, limits: Peers, among_peers: bo
         candidates: list[tuple[Flags, bool, str]] = []  # which series, whether it may fail, what backs it
         if len(series) > 1:
             if together[slot, node] >= MOST_WARN and np.sort(loss)[(len(loss) - 1) // 2] >= warn:
-                candidates.append((clear >= min(2, np.median(clear)), together[slot, node] >= MOST_FAIL, "siblings"))
-            if out.sum() >= min(needed, len(series) // 2 + 1):
-                candidates.append((out, True, "siblings"))
-            candidates.append((out & repeated, True, "repeats"))
+                most = clear >= min(2, np.median(clear))
+                beyond_spikes = most.sum() >= min(needed.for_most, len(series))
+                candidates.append((most, beyond_spikes and together[slot, node] >= MOST_FAIL, "siblings"))
+            # An assumed spread is too narrow for the noisiest few of many metrics, so then a few must be far out.
+            few = out & (clear >= SOME * ASSUMED_FACTOR) if losses.spread_is_assumed else out
+            if few.sum() >= min(needed.for_some, len(series)):
+                candidates.append((few, True, "siblings"))
+            candidates.append((few & repeated, True, "repeats"))
         elif repeated[0]:
             candidates.append((loss >= warn, clear[0] >= REPEATS_FAIL, "repeats"))
         elif np.isnan(agreed[0]):
-            candidates.append((out & (clear >= ALONE), loss[0] >= ALONE_FAILS_FROM * fail, "size"))
+            candidates.append((out, clear[0] >= ALONE and loss[0] >= ALONE_FAILS_FROM * fail, "size"))
         else:
             candidates.append((loss >= 2 * fail, False, "size"))
         found = []
@@ -111,15 +123,19 @@ def doubt(samples: Floats | float) -> Floats:
     return np.asarray(1 + 6 / np.maximum(samples, 1))
 
 
-def _siblings_needed(sizes: Indices, outliers: Indices, ways_reported: int) -> int:
+def _siblings_needed(sizes: Indices, outliers: Indices, ways_reported: int) -> Needed:
     """More than one-off spikes would give, at the rate at which they occur in this fleet."""
     siblings = int(sizes.max())
     isolated = outliers < max(2, siblings / 4)
-    rate = max(outliers[isolated].sum() / max(sizes[isolated].sum(), 1), 1e-4)
-    expected, needed = siblings * rate, 2 + siblings // 25
-    while needed < siblings and needed * math.log(expected) - math.lgamma(needed + 1) > math.log(CHANCE_OF_SPIKES):
-        needed += 1
-    return needed + ways_reported - 1
+    expected = siblings * max(outliers[isolated].sum() / max(sizes[isolated].sum(), 1), 1e-4)
+
+    def rarer_than(chance: float) -> int:
+        needed = 2 + siblings // 25
+        while needed < siblings and needed * math.log(expected) - math.lgamma(needed + 1) > math.log(chance):
+            needed += 1
+        return needed + ways_reported - 1
+
+    return Needed(*map(rarer_than, CHANCES_OF_SPIKES))
 
 
 def _without_bystanders(hits: list[Hit]) -> list[Hit]:

@@ -18,7 +18,9 @@ from fleetvet.summarize.statistics import count, median
 PEERS = "its peers"
 OWN_DEVICES = "the node's other devices"
 # Where no spread was measured. Between a node's devices it must also cover the far socket, 3 to 6% for transfers.
-ASSUMED_SPREAD = {"baseline": 0.008, "devices": 0.02}
+ASSUMED_SPREAD = {"baseline": 0.01, "devices": 0.02}
+# These parts vary several times as much. Healthy GPUs of one MI100 node differ by 10% in launch time.
+UNSTEADY_PARTS, UNSTEADY_FACTOR = ("host", "disk"), 4
 FEWEST_DEVICES = 3
 
 
@@ -61,7 +63,7 @@ def compare(
         for way in (1,) if siblings.directed else (1, -1):
             signed = loss if way == 1 else -loss
             agreed = None if doubt_of_repeats is None else signed + way * doubt_of_repeats
-            losses = Losses(signed, (signed - step) / unit, agreed)
+            losses = Losses(signed, (signed - step) / unit, agreed, bool(np.isinf(normal.samples).all()))
             for hit in find_hits(siblings, losses, limits, against == PEERS):
                 series = int(hit.series[np.argmin(np.abs(signed[hit.series, hit.node] - hit.loss))])
                 level = np.broadcast_to(centre, bad.shape)[series, hit.node]
@@ -86,7 +88,7 @@ def compare(
             loss = np.fmax(loss, hold(_only(few, in_force.centre[:, None]), in_force, baseline.name))
             against = baseline.name if few.all() else PEERS
         if (across := _across_devices(bad, siblings, few & np.isnan(loss).all(axis=1))) is not None:
-            hold(across, _assumed(np.zeros(len(bad)), "devices"), OWN_DEVICES)
+            hold(across, _assumed(np.zeros(len(bad)), "devices", siblings), OWN_DEVICES)
     scores = {device: lower_median(loss[series]) for device, series in siblings.devices.items()}
     held = np.any([~np.isnan(score) for score in scores.values()], axis=0)
     return Comparison(group, siblings, shown, shared, held, against, scores)
@@ -96,25 +98,27 @@ def _only(series: Flags, centre: Badness) -> Badness:
     return np.where(series.reshape(-1, *[1] * (centre.ndim - 1)), centre, np.float32(np.nan)).astype(np.float32)
 
 
-def _assumed(centre: Badness, kind: str) -> Normal:
-    return Normal(
-        centre, np.full(len(centre), ASSUMED_SPREAD[kind]), np.zeros(len(centre)), np.full(len(centre), np.inf)
-    )
+def _assumed(centre: Badness, kind: str, siblings: Siblings) -> Normal:
+    spread = ASSUMED_SPREAD[kind] * (UNSTEADY_FACTOR if siblings.part in UNSTEADY_PARTS else 1)
+    return Normal(centre, np.full(len(centre), spread), np.zeros(len(centre)), np.full(len(centre), np.inf))
 
 
 def _normal_in(baseline: GroupBaseline, siblings: Siblings) -> Normal:
     centres, spreads = np.array([baseline.normal_of(series.name) for series in siblings.series]).T
-    centre = badness(centres[:, None], siblings.signs)[:, 0]
-    assumed = _assumed(centre, "baseline")
-    return Normal(centre, np.where(np.isnan(spreads), assumed.spread, spreads), assumed.step, assumed.samples)
+    assumed = _assumed(badness(centres[:, None], siblings.signs)[:, 0], "baseline", siblings)
+    known = ~np.isnan(spreads)
+    samples = np.where(known, baseline.nodes, np.inf)
+    return Normal(assumed.centre, np.where(known, spreads, assumed.spread), assumed.step, samples)
 
 
 def _across_devices(bad: Badness, siblings: Siblings, wanted: Flags) -> Badness | None:
     """[series, node]: the median of the node's devices."""
     centre = np.full_like(bad, np.nan)
     for slots in siblings.metrics:
-        # Pairs of devices differ by the topology, not by their health.
-        if len(slots) >= FEWEST_DEVICES and wanted[slots].any() and siblings.series[slots[0]].key.peer_device is None:
+        key = siblings.series[slots[0]].key
+        # A node's disks and NICs need not be of one model, and paths between two places differ by the topology.
+        alike = key.device_kind == "gpu" and key.peer_device is None and "numa" not in key.metric
+        if alike and len(slots) >= FEWEST_DEVICES and wanted[slots].any():
             own = bad[slots].T
             centre[slots] = np.where(count(own) >= FEWEST_DEVICES, median(own), np.nan)
     return None if np.isnan(centre).all() else centre

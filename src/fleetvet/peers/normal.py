@@ -17,6 +17,8 @@ Badness = npt.NDArray[Any]  # float32 where it is large: seven digits are plenty
 LEAST_SPREAD = 0.001
 TOTAL_LOSS = 14.0  # a millionth of the speed; stands for a reading of zero or below
 _MAD_TO_SIGMA = 1.4826
+_SIGMAS_TO_P85 = 1.0364
+_ENOUGH_TO_TRIM = 20
 _STEP_MARGIN = 1.4  # between one step and two; in logarithms a step down is longer than a step up
 
 
@@ -27,7 +29,7 @@ class Normal:
     centre: Badness
     spread: Floats
     step: Floats  # of a coarse reading: a loss this large may be rounding alone
-    samples: Floats  # behind the spread; with few, a loss must be further out to be clear
+    samples: Floats  # behind the spread; with few, a loss must be further out to be clear. Infinite: assumed
 
 
 def badness(values: Floats, signs: Floats) -> Badness:
@@ -82,7 +84,12 @@ def robust_spread(offsets: Badness) -> tuple[Floats, Indices]:
     rough = _MAD_TO_SIGMA * quantile(distances, counts, 0.5)
     # A fifth of bad nodes widens that by a third, so it is taken again without them.
     near = np.count_nonzero(distances <= (4 * rough[..., None]).astype(distances.dtype), axis=-1)
-    return _MAD_TO_SIGMA * quantile(distances, np.where(counts >= 20, near, counts), 0.5), counts
+    spread = _MAD_TO_SIGMA * quantile(distances, np.where(counts >= _ENOUGH_TO_TRIM, near, counts), 0.5)
+    # Silicon has a best speed and a tail of slower parts, and it is that side which a loss must be clear of.
+    some = np.sort(offsets[..., :: offsets.shape[-1] // 1024 | 1], axis=-1)
+    near = np.count_nonzero(some <= 5 * spread[..., None], axis=-1)
+    slow_side = (quantile(some, near, 0.85) - quantile(some, near, 0.5)) / _SIGMAS_TO_P85
+    return np.where(counts >= _ENOUGH_TO_TRIM, np.fmax(spread, slow_side), spread), counts
 
 
 def _decimal_step(values: Floats) -> Floats:
