@@ -11,7 +11,7 @@ from fleetvet.records import Finding, name_device
 from fleetvet.trace.fleet import breakdown_per_rank
 
 MOST_PER_NODE = 50
-MOST_CAUSES = 3
+MOST_CAUSES = 5
 MOST_RANKS = 2_000
 LONGEST_TEXT = 500
 

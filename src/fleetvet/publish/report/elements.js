@@ -17,7 +17,7 @@ const svg = (tag, attributes, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const badge = (verdict) => html("span", { class: `badge ${verdict}` }, verdict);
 const quiet = (text) => html("p", { class: "quiet" }, text);
-const linkTo = (name) => `#node=${encodeURIComponent(name)}`;
+const linkTo = (name) => `#${new URLSearchParams({ node: name })}`;
 
 function grouped(items, keyOf) {
   const groups = new Map();

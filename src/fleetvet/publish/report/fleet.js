@@ -22,16 +22,22 @@ function mapCell(node) {
 function drawMap() {
   const byRack = data.nodes.some((node) => node.rack);
   const groups = grouped(data.nodes, (node) => (byRack ? (node.rack ?? "no rack") : (node.group ?? "no results")));
-  const blocks = [...groups.keys()].sort(inNaturalOrder).map((name) => {
+  const failingIn = (name) => groups.get(name).filter(FILTERS.fail).length;
+  const large = data.nodes.length > LARGE_FLEET;
+  const names = [...groups.keys()].sort(inNaturalOrder);
+  // Only the top of a large map is in view, so that is where the trouble goes.
+  if (large) names.sort((one, other) => failingIn(other) - failingIn(one));
+  const blocks = names.map((name) => {
     const nodes = groups.get(name).sort((one, other) => inNaturalOrder(one.name, other.name));
-    const failing = nodes.filter(FILTERS.fail).length;
+    const failing = failingIn(name);
     const count = html("span", { class: "quiet" }, failing ? ` · ${thousands(failing)} fail` : "");
     const cells = html("div", { class: "cells" }, nodes.map(mapCell));
     return html("div", { class: nodes.length > 128 ? "block wide" : "block" }, html("h3", {}, name, count), cells);
   });
-  filled(byId("map"), { class: data.nodes.length > LARGE_FLEET ? "large" : "" }, blocks);
+  filled(byId("map"), { class: large ? "large" : "" }, blocks);
   const key = VERDICTS.map((verdict) => html("span", {}, html("i", { class: `cell ${verdict}` }), verdict));
-  byId("map-key").append(byRack ? "by rack" : "by peer group", html("span", { class: "key" }, key));
+  const order = `${byRack ? "by rack" : "by peer group"}${large && names.length > 1 ? ", most failures first" : ""}`;
+  byId("map-key").append(order, html("span", { class: "key" }, key));
 }
 
 function searchText({ name, rack, group, drained, causes = [], findings = [] }) {

@@ -3,7 +3,8 @@
 import json
 import zlib
 from base64 import b64encode
-from collections import Counter
+from collections import Counter, defaultdict
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 from urllib.parse import quote
@@ -37,6 +38,7 @@ def report_html(results: Results, drain: Drain) -> str:
         node_set=drain.node_set if len(drain.node_set) <= LONGEST_NODE_SET else "",
         counts={verdict: counts[verdict] for verdict in VERDICTS},
         reasons=_reasons(results, verdicts.nodes_with("fail") if results.drain_withheld else drain.nodes),
+        alike=partial(_alike, results),
         unknown=verdicts.nodes_with("unknown"),
         changes={kind: [node for node, it in results.changes.items() if it == kind] for kind in get_args(Change)},
         waived=[it for it in verdicts.all_findings() if it.waiver],
@@ -58,7 +60,17 @@ def _answer(results: Results, drain: Drain) -> str:
         return f"{nothing}, but {counted(len(unknown), 'node')} could not be judged"
     if any(it.severity != "info" and not it.waiver for it in results.fleet_findings):
         return f"{nothing}, but the fleet needs a look"
+    if warned := verdicts.nodes_with("warn"):
+        return f"{nothing}; {counted(len(warned), 'node')} to watch"
     return nothing
+
+
+def _alike(results: Results, nodes: list[str]) -> list[list[str]]:
+    """Nodes with the same story share a line, and the largest groups come first."""
+    groups = defaultdict(list)
+    for node in nodes:
+        groups[results.already_drained.get(node), *results.causes[node]].append(node)
+    return sorted(groups.values(), key=len, reverse=True)
 
 
 def _reasons(results: Results, failing: list[str]) -> list[tuple[str, int]]:

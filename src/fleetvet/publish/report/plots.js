@@ -75,7 +75,7 @@ function historyPlot({ history = [], benchmark, device }) {
   const { width, side, top, floor } = PLOT;
   const losses = runs.map((it) => it.loss);
   const [best, worst] = [Math.min(0, ...losses), Math.max(0.01, ...losses)];
-  const left = 58;
+  const left = 64;
   const x = scale(0, history.length - 1, left, width - side);
   const y = scale(best, worst, top - 10, floor); // slower is lower
   const speed = (loss) => `${loss > 0 ? "−" : "+"}${percent(Math.abs(loss))}`;

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fleetvet.fleet import Fleet, Floats, Indices
-from fleetvet.keys import without_rank
+from fleetvet.fleet import TRACE, Fleet, Floats, Indices
+from fleetvet.keys import RETURN_CODE, without_rank
 from fleetvet.memory.scores import Scores
 from fleetvet.peers.siblings import Series, series_of
 from fleetvet.publish.results import Results
@@ -63,6 +63,8 @@ def _series_by_name(fleet: Fleet) -> dict[tuple[str | None, int | None], Series]
     """Peers name a series, and rules one of its repeats. A transfer is found from either end."""
     found: dict[tuple[str | None, int | None], Series] = {}
     for series in series_of(fleet):
+        if series.key.benchmark == TRACE or series.key.metric == RETURN_CODE:
+            continue  # nothing is usual for these
         for name in {series.name, *(fleet.keys[column] for column in series.columns)}:
             found.setdefault((without_rank(name), series.key.device), series)
             if series.key.peer_device is not None:
