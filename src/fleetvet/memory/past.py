@@ -13,7 +13,7 @@ from fleetvet.records import Finding, Verdict
 
 REMEMBERED_RUNS = 30
 # Checks of computed results. Wrong arithmetic comes and goes, so their failures stay open.
-CORRECTNESS_CHECKS = ("matmul", "soak", "bundle", "all-reduce", "correctness")
+CORRECTNESS_CHECKS = ("matmul", "soak", "bundle", "memory", "transfer", "all-reduce", "correctness")
 
 
 class PastRun(NamedTuple):
