@@ -8,6 +8,8 @@
 # Not speeds: outcomes, settings and counters, some of which have checks of their own.
 - {better: ignore, pattern: '^(inventory|trace)/|/(return_code|abort|threads)$|^gpu-burn/time$|deterministic'}
 - {better: ignore, pattern: '(_pass|_correctness|_error|_error_rate|_bs|_count|_ratio|mem_allocated)$'}
+# States and runs over several nodes have checks of their own too.
+- {better: ignore, pattern: '^(nvidia-smi|rocm-smi|kernel-log|ibstat)/|^nccl-group:|^nvbandwidth/multinode'}
 - {better: ignore, pattern: 'ecc|remap|power_limit'}
 
 # Readings beside the speeds. Rooms, neighbours and workloads move them, so they never drain a node.
@@ -26,6 +28,10 @@
 - {better: higher, pattern: '^(gemm-flops|gpu-stream|cpu-stream|mem-bw|ib-loopback)[:/]'}
 
 # Parts.
+- {part: host transfers, pattern: '^nvbandwidth/host_device'}
+- {part: device memory, pattern: '^nvbandwidth/device_local|^dcgm:memory'}
+- {part: compute, pattern: '^dcgm:(diagnostic|sm_stress|targeted_stress)/'}
+- {part: disk, pattern: '^fio:'}
 - {part: host, pattern: '^(kernel-launch|cpu-)|launch|host[-_]mem|cpu[-_]mem|dram'}
 - {part: host transfers, pattern: 'h2d|d2h|htod|dtoh|host_to_|_to_host|cpu_to_gpu|gpu[0-9#]*_to_cpu|pcie'}
 - {part: network, pattern: '^(ib[-_]|ibstat|perftest|gpcnet|tcp-)|rdma|infiniband|(^|[/_-])nic'}

@@ -17,6 +17,8 @@ def verify(
     soak: Annotated[float, typer.Option(metavar="SECONDS", help=HELP["soak"])] = 0.0,
     seed: Annotated[int | None, typer.Option(metavar="N", help=HELP["seed"])] = None,
     deadline: Annotated[float, typer.Option(metavar="SECONDS", help=HELP["deadline"])] = DEFAULT_DEADLINE,
+    tool: Annotated[list[str] | None, typer.Option(metavar="COMMAND", help=HELP["tool"])] = None,
+    passive: Annotated[bool, typer.Option("--passive", help=HELP["passive"])] = False,
     node: Annotated[str | None, typer.Option(metavar="NAME", help=HELP["node"])] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help=HELP["out"])] = Path(DEFAULT_OUT),
 ) -> None:
@@ -33,5 +35,7 @@ def verify(
         seed=seed,
         deadline=deadline,
         node=node,
+        tool=tool,
+        passive=passive,
     )
     raise typer.Exit(verify_and_report(request, out))

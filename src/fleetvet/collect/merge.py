@@ -55,7 +55,7 @@ def merge(entries: list[Entry], expected: Iterable[str] = ()) -> Fleet:
         own[:] = [entry for group in groups for entry in group]
         findings += _merge_node(node, groups, columns, values[row], origin[row], believed)
         # What the site states in a table overrules what a tool reports.
-        rising = sorted(own[::-1], key=lambda entry: entry.evidence.reader == "table")
+        rising = sorted(own, key=lambda entry: entry.evidence.reader != "table")[::-1]
         latest = {(item.name, item.device_kind, item.device): item for entry in rising for item in entry.attributes}
         attributes += latest.values()
     keys = columns.keys

@@ -51,19 +51,21 @@ def extract(archive: File, into: str) -> None:
     import tarfile
 
     os.makedirs(into)
-    total = 0
+    total = end = 0
     try:
-        with archive.open() as packed, _opener(archive.read(8))(packed) as stream:
+        with (
+            archive.open() as packed,
+            _opener(archive.read(8))(packed) as stream,
             # With ignore_zeros it reads on to the stream's end, where a codec notices a cut.
-            with tarfile.open(fileobj=stream, mode="r|", ignore_zeros=True) as tar:
-                end = 0
-                for member in tar:
-                    if (total := total + member.size) > MOST_ARCHIVE_BYTES:
-                        raise ValueError(f"it unpacks to more than {MOST_ARCHIVE_BYTES >> 30} GiB")
-                    if not member.isdev():
-                        tar.extract(member, into, filter="data")  # refuses paths and links that lead outside
-                    end = tar.offset
-                if tar.offset < end + 2 * tarfile.BLOCKSIZE:
-                    raise ValueError("it is cut short")
+            tarfile.open(fileobj=stream, mode="r|", ignore_zeros=True) as tar,
+        ):
+            for member in tar:
+                if (total := total + member.size) > MOST_ARCHIVE_BYTES:
+                    raise ValueError(f"it unpacks to more than {MOST_ARCHIVE_BYTES >> 30} GiB")
+                if not member.isdev():
+                    tar.extract(member, into, filter="data")  # refuses paths and links that lead outside
+                end = tar.offset
+            if tar.offset < end + 2 * tarfile.BLOCKSIZE:  # a whole archive ends in two empty blocks
+                raise ValueError("it is cut short")
     except Exception as error:  # each codec has errors of its own
         raise InputError(f"{archive.url}: the archive cannot be unpacked: {error}") from error

@@ -3,11 +3,12 @@
 import glob
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from fleetvet.collect.files import File, printable
+from fleetvet.collect.files import File, printable, without_compression
+from fleetvet.collect.packed import ARCHIVE, extract
 from fleetvet.collect.reading import Reader
 from fleetvet.errors import InputError
 from fleetvet.urls import absolute, is_url, open_filesystem, redact
@@ -16,6 +17,7 @@ _UNDER_NODES = re.compile(r"(.*)(?:\A|/)nodes/([^/]+)/", re.DOTALL)
 _UNDER_BENCHMARKS = re.compile(r"(.*)/([^/]+)/benchmarks/[^/]+/rank[^/]+/", re.DOTALL)
 # Names that every node's file has, so that the folder is what tells the node.
 _COMMON_NAMES = {"results-summary.json", "results.json", "sys_info.json", "monitor.jsonl"}
+_STORE_MARKER = "fleetvet-store.json"
 
 
 class NodeFolder(NamedTuple):
@@ -53,6 +55,9 @@ def find(sources: Sequence[str], readers: Sequence[Reader], skip: Collection[str
                 folders[NodeFolder(path, fs)] = None
             else:
                 for folder, children, names in _walk(path, fs):
+                    if _STORE_MARKER in names:
+                        children.clear()
+                        continue
                     children[:] = [child for child in children if f"{folder}/{child}" not in skip]
                     if folder.rpartition("/")[2] == "nodes":
                         folders.update((NodeFolder(f"{folder}/{child}", fs), None) for child in children)
@@ -62,6 +67,24 @@ def find(sources: Sequence[str], readers: Sequence[Reader], skip: Collection[str
     inside_folders = {(folder.path, folder.fs) for folder in folders}
     loose = [file for file in files if (f"{file.run}/nodes/{file.node}", file.fs) not in inside_folders]
     return Found(list(folders), loose, named)
+
+
+def unpack_archives(sources: Sequence[str], scratch: Callable[[], str]) -> tuple[list[str], dict[str, str]]:
+    """The sources with a folder for each tar archive, and by folder the archive's URL."""
+    plain, archives = [], dict[str, str]()
+    for source in sources:
+        if not ARCHIVE.search(source.partition("?")[0] if is_url(source) else source):
+            plain.append(source)
+            continue
+        fs, paths, _ = _expand(source)
+        for archive in (_file_at(path, fs) for path in paths):
+            # Named as the archive, which may be all that tells the node.
+            parents = f"nodes/{archive.node}/" if archive.in_node_folder else "nodes/" * archive.run.endswith("/nodes")
+            folder = f"{scratch()}/{parents}{ARCHIVE.sub('', archive.name) or 'archive'}"
+            extract(archive, folder)
+            plain.append(folder)
+            archives[folder] = archive.url
+    return plain, archives
 
 
 def check_exist(sources: Sequence[str]) -> None:
@@ -115,12 +138,16 @@ def _loops(folder: str, child: str) -> bool:
 
 def _with_required(folder: str, names: list[str], readers: Sequence[Reader]) -> list[str]:
     required = (reader.required_in for reader in readers if reader.required_in)
-    return names + [name for folders, name in required if name not in names and folders.search(folder)]
+    return names + [
+        name
+        for folders, name in required
+        if name not in names and folders.search(folder) and name not in map(without_compression, names)
+    ]
 
 
 def _file_at(path: str, fs: Any) -> File:
     if owner := _UNDER_NODES.match(path) or _UNDER_BENCHMARKS.match(path):
         return File(path, printable(owner[2]), owner[1], fs, in_node_folder=True)
-    pure = PurePosixPath(path)
+    pure = PurePosixPath(without_compression(path))
     node = pure.parent.name if pure.name in _COMMON_NAMES else pure.stem
     return File(path, printable(node), path.rpartition("/")[0], fs)

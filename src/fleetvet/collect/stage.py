@@ -1,20 +1,26 @@
 """The collect stage."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from tempfile import TemporaryDirectory
 
 from fleetvet import progress
+from fleetvet.collect.leftovers import is_by_product
 from fleetvet.collect.merge import merge
-from fleetvet.collect.partitions import divide, read_partition
+from fleetvet.collect.partitions import Entry, divide, read_partition
 from fleetvet.collect.readers import READERS
 from fleetvet.collect.reading import Reader
-from fleetvet.collect.sources import find
+from fleetvet.collect.sources import find, unpack_archives
 from fleetvet.errors import InputError
 from fleetvet.fleet import Fleet
 from fleetvet.parallel import compute
-from fleetvet.records import Finding
+from fleetvet.records import Finding, counted
 from fleetvet.urls import redact
+
+MOST_LISTED = 10
 
 
 def collect(
@@ -24,14 +30,18 @@ def collect(
     readers: Sequence[Reader] = READERS,
 ) -> Fleet:
     progress.begin("Reading results")
-    found = find(sources, readers, skip)
-    partitions = compute(partial(read_partition, readers), divide(found, readers), processes=True)
-    fleet = merge(
-        [entry for entries in partitions for entry in entries],
-        [*(folder.node for folder in found.folders), *expected],
-    )
+    with ExitStack() as cleanup:
+        unpacked, archives = unpack_archives(sources, lambda: cleanup.enter_context(TemporaryDirectory()))
+        found = find(unpacked, readers, skip)
+        partitions = compute(partial(read_partition, readers), divide(found, readers), processes=True)
+    entries = [entry for entries in partitions for entry in entries]
+    if archives:
+        entries = [_inside_archive(entry, archives) for entry in entries]
+    fleet = merge(entries, [*(folder.node for folder in found.folders), *expected])
     if not fleet.nodes:
         nothing = f"{', '.join(map(redact, sources))}: no results that fleetvet can read"
+        if any(item.path.lower().endswith((".csv", ".tsv", ".xlsx", ".parquet")) for item in fleet.evidence):
+            nothing += "; a table needs a column named node, and as CSV it must be saved in UTF-8"
         raise InputError(fleet.findings[0].message if fleet.findings else nothing)
     ignored = [item.path for item in fleet.evidence if item.status == "ignored"]
     passed_over = [
@@ -46,4 +56,26 @@ def collect(
         for path in ignored
         if path in found.named
     ]
-    return replace(fleet, findings=[*fleet.findings, *passed_over])
+    return replace(fleet, findings=[*fleet.findings, *passed_over, *_listed(fleet, found.named)])
+
+
+def _listed(fleet: Fleet, named: Collection[str]) -> Iterator[Finding]:
+    """The files that no reader knows. All of them are in the evidence, as `ignored`."""
+    unknown: dict[str | None, list[str]] = defaultdict(list)
+    for item in fleet.evidence:
+        if item.status == "ignored" and item.path not in named and not is_by_product(item.path):
+            unknown[item.node].append(item.path.rpartition("/")[2])
+    for node, names in unknown.items():
+        shown = ", ".join(names[:MOST_LISTED]) + ", ..." * (len(names) > MOST_LISTED)
+        message = f"{counted(len(names), 'file')} that no reader knows: {shown}"
+        yield Finding(node=node, check="ignored", severity="info", message=message)
+
+
+def _inside_archive(entry: Entry, archives: Mapping[str, str]) -> Entry:
+    """With the archive's name in place of the folder that it was unpacked into."""
+    for folder, url in archives.items():
+        if entry.evidence.path.startswith(f"{folder}/"):
+            path = entry.evidence.path.replace(folder, url, 1)
+            findings = [replace(it, message=it.message.replace(folder, url), evidence=path) for it in entry.findings]
+            return entry._replace(evidence=entry.evidence._replace(path=path), findings=findings)
+    return entry

@@ -1,6 +1,6 @@
 """The diagnose stage."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -11,9 +11,12 @@ from fleetvet.baseline.baseline import GroupBaseline
 from fleetvet.diagnose.benchmarks import failed_benchmarks, proved_correct, wrong_results
 from fleetvet.diagnose.broken_rules import held_by_rules, rule_findings
 from fleetvet.diagnose.causes import things_in_common
+from fleetvet.diagnose.group_runs import judge_group_runs
 from fleetvet.diagnose.health import unhealthy_memory
+from fleetvet.diagnose.required import lacking_beside_peers, required_findings, watched_only
+from fleetvet.diagnose.states import settle_states
 from fleetvet.diagnose.waivers import apply_waivers
-from fleetvet.fleet import TRACE, Flags, Fleet
+from fleetvet.fleet import STATES, TRACE, Flags, Fleet
 from fleetvet.inputs import Inputs
 from fleetvet.memory.past import Past
 from fleetvet.memory.recurring import flapping, still_open
@@ -44,11 +47,20 @@ def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagn
     progress.begin("Diagnosing")
     config = inputs.config
     groups, findings = group_nodes(fleet, config.peers.by)
+    peer_group = {fleet.nodes[row]: group.name for group in groups for row in group.rows.tolist()}
+    together = judge_group_runs(fleet, peer_group, config.peers)
+    # Nodes that were not tested still have drivers, ports and partners to compare.
+    watched = {item.node for item in fleet.evidence if item.reader in STATES} | together.took_part
+    seen, all_groups = fleet.has_results | _flags(fleet, watched), groups
+    if (seen != fleet.has_results).any():
+        all_groups, findings = group_nodes(fleet, config.peers.by, seen)
+    findings = settle_states(fleet, all_groups, [*findings, *together.findings])
     given = GroupBaseline("the given baseline", inputs.baseline) if inputs.baseline else None
     baselines = [given or past.baselines.get(group.name) for group in groups]
     findings += [
         *past.findings,
-        *fleet.findings,
+        *required_findings(fleet, config.require, together.took_part),
+        *lacking_beside_peers(fleet, all_groups, together.took_part),
         *failed_benchmarks(fleet),
         *wrong_results(fleet),
         *unhealthy_memory(fleet),
@@ -64,8 +76,10 @@ def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagn
     comparisons = compute(lambda item: compare(fleet, *item, config.peers), work)
     findings += [*slow_findings(comparisons, fleet, config.peers), *shared_findings(comparisons, fleet)]
     for group, baseline in zip(groups, baselines, strict=True):
-        explained = {shared.version for one in comparisons if one.group is group for shared in one.shared}
-        findings += [*missing_findings(fleet, group, series, baseline), *odd_settings(fleet, group, explained)]
+        findings += missing_findings(fleet, group, series, baseline)
+    for group in all_groups:
+        explained = {shared.version for one in comparisons if one.group.name == group.name for shared in one.shared}
+        findings += odd_settings(fleet, group, explained)
     if traces := fleet.measurements_of(TRACE):
         findings += straggler_findings(traces, fleet.attributes)
     findings += things_in_common(findings, fleet, groups)
@@ -78,11 +92,15 @@ def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagn
     ]
     findings = apply_waivers(_told_once(findings), config.waivers, as_of.date())
     # These depend on what stands after the waivers.
-    last = _unjudged(fleet, comparisons, held_by_rules(outcomes, fleet) | proved_correct(fleet), findings)
+    held = held_by_rules(outcomes, fleet) | proved_correct(fleet) | _flags(fleet, together.held)
+    last = _unjudged(fleet, comparisons, held, findings, together.took_part, watched_only(fleet, all_groups))
     last += flapping(Verdicts.of(fleet.nodes, findings + last), past)
     findings += apply_waivers(last, config.waivers, as_of.date())
-    peer_group = {fleet.nodes[row]: group.name for group in groups for row in group.rows.tolist()}
     return Diagnosis(Verdicts.of(fleet.nodes, _with_addresses(findings, fleet)), scores, peer_group)
+
+
+def _flags(fleet: Fleet, nodes: Collection[str | None]) -> Flags:
+    return np.array([node in nodes for node in fleet.nodes], dtype=bool)
 
 
 def _for_rules(fleet: Fleet, groups: Sequence[Group], baselines: Sequence[GroupBaseline | None]) -> Baselines:
@@ -96,10 +114,16 @@ def _for_rules(fleet: Fleet, groups: Sequence[Group], baselines: Sequence[GroupB
 
 
 def _unjudged(
-    fleet: Fleet, comparisons: Sequence[Comparison], held: Flags, findings: Sequence[Finding]
+    fleet: Fleet,
+    comparisons: Sequence[Comparison],
+    held: Flags,
+    findings: Sequence[Finding],
+    took_part: Collection[str],
+    watched: Collection[str],
 ) -> list[Finding]:
     """Missing evidence is never a pass, and neither is evidence that nothing was compared with."""
     held, found = held.copy(), []
+    reported_state = {item.node for item in fleet.evidence if item.reader in STATES}
     on_baseline: dict[int, str] = {}
     for one in comparisons:
         if not fleet.is_sensor[one.siblings.series[0].columns[0]]:
@@ -111,18 +135,20 @@ def _unjudged(
         node = fleet.nodes[row]
         if node in explained:
             continue
-        if fleet.has_results[row]:
+        if fleet.has_results[row] or node in took_part:
             message = (
                 f"its figures have nothing to be held against: no rule, no baseline and fewer than {FEWEST_PEERS} "
                 "nodes of its kind; and no correctness check passed"
             )
             action = "Give a baseline, test more nodes of this kind, or run fleetvet verify on it."
             found.append(Finding(node=node, check="reference", severity="warn", message=message, action=action))
+        elif node in watched:
+            message, action = "no test ran on it; only its state was read", "Run a benchmark or fleetvet verify on it."
+            found.append(Finding(node=node, check="reference", severity="warn", message=message, action=action))
         else:
+            message = "it sent no results" + ", only its state" * (node in reported_state)
             action = "Check that the node is up, and run the benchmarks on it."
-            found.append(
-                Finding(node=node, check="missing", severity="unknown", message="it sent no results", action=action)
-            )
+            found.append(Finding(node=node, check="missing", severity="unknown", message=message, action=action))
     return found + [
         Finding(
             node=fleet.nodes[row], check="reference", severity="info", message=f"too few peers: held against {name}"

@@ -21,20 +21,25 @@ _OPENINGS = (
     "# nccl-tests version",
     "# rccl-tests version",
     "nvbandwidth Version",
-    "Successfully ran diagnostic for group.",
-    "+---------------------------+------------------------------------------------+\n| Diagnostic",
+    "Successfully ran diagnostic for group. Diagnostic Result",
+    "Diagnostic Result",
     "Using compare file:",
     "Burning for ",
     "Run length not specified in the command line.",
     "RDMA_Write BW Test",
     "RDMA_Read BW Test",
-    "************************************\n* Waiting for client",
+    "Waiting for client",
     "CA 'mlx",
     "timestamp, index, name, pci.bus_id",
-    '<?xml version="1.0" ?>\n<!DOCTYPE nvidia_smi_log',
-    '<?xml version="1.0" encoding="UTF-8"?>\n<!DOCTYPE nvidia_smi_log',
+    '<?xml version="1.0" ?> <nvidia_smi_log',
+    '<?xml version="1.0" ?> <!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_v.dtd"> <nvidia_smi_log',
+    '<?xml version="1.0" encoding="UTF-8"?> <!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_v.dtd"> <nvidia_smi_log',
 )
 _CUT_GPU_LIST = re.compile(r"(GPU \d+: .*\)\n)*(G|GP|GPU|GPU \d+|GPU \d+:[^)\n]*|(?<=\n)[\s\d.]*\d[\d.]*%?[ a-z']*)")
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W\d]+", "", text)
 
 
 def what_is_wrong(text: str) -> str | None:
@@ -53,6 +58,8 @@ def what_is_wrong(text: str) -> str | None:
     lines = [line.strip() for line in start.splitlines() if line.strip(" \t-*=")]
     if len(lines) <= _MOST_ERROR_LINES and (errors := list(filter(_ERROR.search, lines[:3] + lines[-2:]))):
         return f"it holds only an error: {quote(errors[-1])}"
-    if not lines or _CUT_GPU_LIST.fullmatch(start) or any(opening.startswith(start) for opening in _OPENINGS):
+    letters = _letters(start)
+    is_opening = any(_letters(it).startswith(letters) for it in _OPENINGS) if letters else not re.search(r"\w", start)
+    if is_opening or _CUT_GPU_LIST.fullmatch(start):
         return f"it is cut short; it ends with {last_line(text)}"
     return None

@@ -9,7 +9,8 @@ _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
 _MOMENT = rf"(?:\d{{4}}-\d\d-\d\d[T ]|(?:[A-Z][a-z]{{2}} ){{1,2}} ?\d\d? )?{_CLOCK}(?: \d{{4}})?"
 # Time stamps; srun --label; Open MPI's --tag-output; MPICH's -prepend-rank; kubectl logs --prefix.
 _PREFIX = re.compile(
-    rf"\n(?:(?:{_MOMENT}(?: std(?:out|err) [FP])?:?|\[{_MOMENT}\]| {{0,4}}\d{{1,5}}:|\[\d+\]|\[pod/[^\]\n]*\])(?: |(?=\n))"
+    rf"\n(?:(?:{_MOMENT}(?: std(?:out|err) [FP])?:?|\[{_MOMENT}\]| {{0,4}}\d{{1,5}}:"
+    r"|\[\d+\]|\[pod/[^\]\n]*\])(?: |(?=\n))"
     r"|(?:\[[^\]\n]{1,80}\]){1,2}<std(?:out|err)>: ?)+"
 )
 _HOST_PREFIX = re.compile(r"\n[\w.-]+: ")
@@ -19,13 +20,13 @@ _MOST_QUOTED = 200
 def clean(text: str) -> str:
     """Every line, the first too, follows a line feed: searching for one is far quicker than for `^`."""
     text = "\n" + text
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
     # pdsh and clush put the host before every line.
     if (host := _HOST_PREFIX.match(text)) and 3 < text.count("\n") < 1.2 * text.count(host[0].rstrip()) + 1:
         text = text.replace(host[0], "\n")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
     return _PREFIX.sub("\n", text)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fleetvet.fleet import Fleet, Indices
+from fleetvet.fleet import Flags, Fleet, Indices
 from fleetvet.records import Finding
 
 FEWEST_PEERS = 5  # below this, a median and a spread say too little
@@ -26,11 +26,11 @@ class Group:
         return {name: counts.most_common(1)[0][0] for name, counts in known.items() if counts}
 
 
-def group_nodes(fleet: Fleet, by: Sequence[str]) -> tuple[list[Group], list[Finding]]:
-    """The groups of the nodes that have results, largest first, and a finding for each node short of a device."""
-    attributes = [fleet.attribute(name) for name in by]
+def group_nodes(fleet: Fleet, by: Sequence[str], which: Flags | None = None) -> tuple[list[Group], list[Finding]]:
+    """The groups of the nodes that have results (or of `which`), largest first, and the nodes short of a device."""
+    attributes = [_skus(fleet) if name == "sku" else fleet.attribute(name) for name in by]
     members: dict[str, list[int]] = defaultdict(list)
-    for row in np.flatnonzero(fleet.has_results).tolist():
+    for row in np.flatnonzero(fleet.has_results if which is None else which).tolist():
         members[" / ".join(filter(None, (values.get(fleet.nodes[row]) for values in attributes))) or UNNAMED].append(
             row
         )
@@ -50,6 +50,24 @@ def group_nodes(fleet: Fleet, by: Sequence[str]) -> tuple[list[Group], list[Find
         own = {version: [of.get(fleet.nodes[row], "") for row in rows] for version, of in versions.items()}
         groups.append(Group(name, np.array(rows), own))
     return groups, findings
+
+
+def _skus(fleet: Fleet) -> dict[str, str]:
+    """A tool's log tells only part of a sku, "8x A100" or "A100". Its node joins the commonest sku that fits."""
+    skus = fleet.attribute("sku")
+    for name in ("gpus", "gpu_model"):
+        partial = {node: part for node, part in fleet.attribute(name).items() if node not in skus}
+        fuller = [sku for sku, _ in Counter(skus.values()).most_common()]
+        fitting = {
+            part: next((sku for sku in fuller if _is_part_of(part, sku)), None) for part in set(partial.values())
+        }
+        skus |= {node: fitting[part] or part.replace("NVIDIA ", "") for node, part in partial.items()}
+    return skus
+
+
+def _is_part_of(part: str, sku: str) -> bool:
+    """Drivers before 465 leave the maker out of a model's name."""
+    return f" {part},".replace("NVIDIA ", "") in f" {sku},".replace("NVIDIA ", "")
 
 
 def _join_unnamed(members: dict[str, list[int]], fleet: Fleet) -> None:

@@ -6,19 +6,20 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from fleetvet.baseline.baseline import GroupBaseline
-from fleetvet.fleet import INVENTORY, TRACE, Flags, Fleet
-from fleetvet.keys import RETURN_CODE, parse_key, without_rank
+from fleetvet.fleet import INVENTORY, NCCL_GROUP, STATES, TRACE, Flags, Fleet
+from fleetvet.keys import RETURN_CODE, family_of, parse_key, without_rank
 from fleetvet.peers.groups import FEWEST_PEERS, Group
 from fleetvet.peers.siblings import Device, Series
 from fleetvet.records import Finding, counted, on_device
 
-_OPTIONAL = (INVENTORY, TRACE)  # gathered only as root, or only when someone asks
+# Gathered only as root or only when someone asks; or held against the peers by a check of their own.
+_OPTIONAL = (INVENTORY, TRACE, NCCL_GROUP, *STATES)
 
 
 def missing_findings(
     fleet: Fleet, group: Group, series: Sequence[Series], baseline: GroupBaseline | None
 ) -> Iterator[Finding]:
-    series = [one for one in series if one.key.benchmark not in _OPTIONAL]
+    series = [one for one in series if family_of(one.key.benchmark) not in _OPTIONAL]
     measured = fleet.measured if len(group.rows) == len(fleet.nodes) else fleet.measured[group.rows]
     has = measured.take([one.columns[0] for one in series], axis=1)
     for number, one in enumerate(series):

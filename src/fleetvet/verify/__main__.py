@@ -12,12 +12,13 @@ from fleetvet.verify.request import DEFAULT_DEADLINE, DEFAULT_OUT, HELP, request
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m fleetvet.verify", description="Verify this machine's devices.")
-    for repeatable in ("device", "suite", "case", "bundle"):
+    for repeatable in ("device", "suite", "case", "bundle", "tool"):
         parser.add_argument(f"--{repeatable}", action="append", help=HELP[repeatable])
     parser.add_argument("--expect-devices", type=int, metavar="N", help=HELP["expect_devices"])
     parser.add_argument("--soak", type=float, default=0.0, metavar="SECONDS", help=HELP["soak"])
     parser.add_argument("--seed", type=int, help=HELP["seed"])
     parser.add_argument("--deadline", type=float, default=DEFAULT_DEADLINE, metavar="SECONDS", help=HELP["deadline"])
+    parser.add_argument("--passive", action="store_true", help=HELP["passive"])
     parser.add_argument("--node", help=HELP["node"])
     parser.add_argument("--out", type=Path, default=Path(DEFAULT_OUT), metavar="DIR", help=HELP["out"])
     return parser

@@ -22,6 +22,10 @@ def pci_accelerators(root: Path) -> dict[str, str]:
     }
 
 
+def gpu_vendors(root: Path) -> set[str]:
+    return {_text(root / "sys/bus/pci/devices" / address / "vendor") for address in pci_accelerators(root)}
+
+
 def amd_identity(root: Path, pci_address: str) -> dict[str, str]:
     """What amdgpu publishes; NVIDIA's driver has none of these files."""
     device = root / "sys/bus/pci/devices" / pci_address

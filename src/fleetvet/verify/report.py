@@ -7,7 +7,9 @@ from pathlib import Path
 
 from fleetvet.atomic import write_text
 from fleetvet.keys import parse_key
-from fleetvet.records import name_device, verdict_of, worst_first
+from fleetvet.logs.formats import parse
+from fleetvet.logs.output import with_ending
+from fleetvet.records import Finding, name_device, verdict_of, worst_first
 from fleetvet.verdicts import Verdicts
 from fleetvet.verify.request import Request
 from fleetvet.verify.result import Result
@@ -23,10 +25,23 @@ def verify_and_report(request: Request, out: Path) -> int:
     verdicts_path.unlink(missing_ok=True)
     result_path = verify_machine(request, out)
     result = Result.from_json(result_path.read_bytes())
+    result.findings += _findings_of_tools(result)
     verdicts = Verdicts.of([result.node], result.findings)
     write_text(verdicts_path, verdicts.to_json(seed=result.seed))
     print(*describe(result), f"Wrote {verdicts_path} and {result_path}", sep="\n")
     return verdicts.exit_status
+
+
+def _findings_of_tools(result: Result) -> Iterator[Finding]:
+    """The file keeps the tools' own words, and whoever reads it judges them afresh."""
+    for output in result.outputs:
+        for run in with_ending(output, parse(output.text, output.command, result.since, output.expected)):
+            yield from run.findings_of(result.node)
+    if result.passive:
+        message = f"no test ran; only its state was read: {', '.join(it.name for it in result.outputs) or 'nothing'}"
+        yield Finding(
+            node=result.node, check="passive", severity="warn", message=message, action="Verify it when it is idle."
+        )
 
 
 def describe(result: Result) -> Iterator[str]:

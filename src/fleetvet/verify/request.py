@@ -3,6 +3,7 @@
 import math
 import re
 import secrets
+import shlex
 import socket
 from dataclasses import dataclass, field
 
@@ -23,6 +24,8 @@ HELP = {
     "soak": "Seconds of checked products at full power, on all devices at once.",
     "seed": "The seed of all inputs. Default: a new one, which is recorded.",
     "deadline": "Seconds that a device may spend on one step before it counts as hung.",
+    "tool": "A command whose output fleetvet reads, such as 'dcgmi diag -r 2 -j', to run after the tests; repeatable.",
+    "passive": "Test nothing: read only the smi tools, the kernel log and the ports, which is safe beside a job.",
     "node": "This node's name. Default: the short host name.",
     "out": "The folder for verdicts.json and verify-result.json.",
 }
@@ -46,6 +49,14 @@ class Tool:
     name: str
     command: tuple[str, ...]  # a program and its arguments; no shell is involved
     deadline_seconds: float = DEFAULT_TOOL_DEADLINE
+
+    @classmethod
+    def parse(cls, text: str) -> "Tool":
+        try:
+            program, *arguments = shlex.split(text)
+        except ValueError as error:
+            raise InputError(f"{text!r} is not a command: it is empty, or a quote is not closed") from error
+        return cls(program.rpartition("/")[2], (program, *arguments))
 
 
 def short_host_name() -> str:
@@ -101,9 +112,13 @@ def request_from_options(
     seed: int | None,
     deadline: float,
     node: str | None,
+    tool: list[str] | None = None,
+    passive: bool = False,
     program: str = Request.program,
 ) -> Request:
     """From the command line, where None is an option that was not given."""
+    if passive and (device or suite or case or bundle or soak or tool):
+        raise InputError("--passive runs no test, so it takes no --device, --suite, --case, --bundle, --soak or --tool")
     return Request(
         devices=tuple(device or ()),
         expected_devices=expect_devices,
@@ -115,4 +130,6 @@ def request_from_options(
         deadline_seconds=deadline,
         node=short_host_name() if node is None else node,
         program=program,
+        tools=tuple(map(Tool.parse, tool or ())),
+        passive=passive,
     )

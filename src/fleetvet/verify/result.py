@@ -5,12 +5,14 @@ import math
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from fleetvet.logs.output import Output
 from fleetvet.records import SEVERITIES, Attribute, Finding
 from fleetvet.verify.events import Event, Measurement, Outcome, Settings
 
 FILE_NAME = "verify-result.json"
 KIND = "fleetvet-verify-result"
 FORMAT = 1
+PASSIVE = "verify-passive"  # the name of a passive result as evidence, so that it never counts as a verification
 
 
 @dataclass
@@ -24,8 +26,11 @@ class Result:
     outcomes: list[Outcome] = field(default_factory=list)
     attributes: list[Attribute] = field(default_factory=list)
     measurements: dict[str, float] = field(default_factory=dict)
+    passive: bool = False
+    since: float | None = None  # errors in the kernel log before this do not count
+    outputs: list[Output] = field(default_factory=list)
 
-    def add(self, event: Event) -> None:
+    def add(self, event: Event | Output) -> None:
         match event:
             case Finding():
                 if (finding := replace(event, node=self.node)) not in self.findings:
@@ -38,6 +43,8 @@ class Result:
                 self.measurements[event.key] = event.value
             case Outcome():
                 self.outcomes.append(event)
+            case Output():
+                self.outputs.append(event)
             case Settings():
                 self.settings |= event.values
 
@@ -45,6 +52,7 @@ class Result:
         document = {"kind": KIND, "format": FORMAT, **asdict(self)}
         document["outcomes"] = [outcome._asdict() for outcome in self.outcomes]
         document["attributes"] = [attribute._asdict() for attribute in self.attributes]
+        document["outputs"] = [output._asdict() for output in self.outputs]
         return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
     @classmethod
@@ -62,6 +70,9 @@ class Result:
                 settings=document["settings"],
                 outcomes=[Outcome(**outcome) for outcome in document["outcomes"]],
                 measurements={key: _typed(value, int, float) for key, value in document["measurements"].items()},
+                passive=_typed(document.get("passive", False), bool),
+                since=_typed(document.get("since"), float, int, type(None)),
+                outputs=[Output(**it | {"text": _typed(it["text"], str)}) for it in document.get("outputs", ())],
             )
             result.attributes = [Attribute(**{**fact, "node": result.node}) for fact in document["attributes"]]
             result.findings = [Finding(**{**finding, "node": result.node}) for finding in document["findings"]]

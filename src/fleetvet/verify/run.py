@@ -22,6 +22,7 @@ from fleetvet.verify.matmul.suites import Case, load_cases
 from fleetvet.verify.request import BundleFile, Request
 from fleetvet.verify.result import FILE_NAME, Result
 from fleetvet.verify.roster import choose_devices, visibility
+from fleetvet.verify.tools import query_state, run_tool
 from fleetvet.verify.workers import Worker, run_job
 
 _CORRECTNESS_CHECKS = ("matmul", "bundle", "soak")
@@ -38,9 +39,27 @@ def verify_machine(request: Request, out: Path) -> Path:
 
 
 def verify(request: Request) -> Result:
+    result = Result(request.node, time.time(), request.seed, passive=request.passive, since=request.since)
+    if not request.passive:
+        _test_devices(request, result)
+        # After our own processes have left the devices, and never beside a job.
+        is_busy = any(finding.check == BUSY for finding in result.findings)
+        for tool in () if is_busy else request.tools:
+            result.add(run_tool(tool))
+    if not request.cases:  # last, so that it shows the errors that the tests provoked
+        for answer in query_state(host.gpu_vendors(Path("/")), request.deadline_seconds):
+            result.add(answer)
+    if request.passive and not result.outputs:
+        message = "nothing could be read: none of nvidia-smi, rocm-smi, dmesg, journalctl and ibstat answered"
+        action = "Install them, or let this user run them."
+        result.add(Finding(node=None, check="passive", severity="warn", message=message, action=action))
+    return result
+
+
+def _test_devices(request: Request, result: Result) -> None:
     cases = load_cases(request.suites, request.cases)
     with ExitStack() as cleanup:
-        run = Run(request, Result(request.node, time.time(), request.seed), cleanup)
+        run = Run(request, result, cleanup)
         native_bundles = run.open_bundles()
         host_worker = run.start(HOST)
         if survey := run.survey(host_worker):
@@ -57,7 +76,6 @@ def verify(request: Request) -> Result:
                 run.exchange([worker for worker in workers if worker.device.kind == "gpu"])
             run.job([host_worker], "health", "nvml:read_counters", survey.gpus)
             run.conclude(roster.devices, roster.whole_node and bool(cases) and not request.cases)
-    return run.result
 
 
 @dataclass

@@ -9,6 +9,7 @@ from fleetvet.collect.readers import (
     superbench_summary,
     superbench_sys_info,
     table,
+    tool_logs,
     verify_result,
 )
 
@@ -22,4 +23,5 @@ READERS = (
     superbench_summary.READER,
     PLUGINS,
     table.READER,
+    tool_logs.READER,
 )

@@ -4,6 +4,7 @@ import re
 
 from fleetvet.collect.files import File
 from fleetvet.collect.leftovers import is_foreign, leftover
+from fleetvet.collect.readers import tool_logs
 from fleetvet.collect.reading import Reader, Reading
 from fleetvet.collect.tables import NODE_COLUMNS, plain
 
@@ -26,8 +27,10 @@ def _read(file: File) -> list[Reading]:
     from fleetvet.collect.tables.sheets import sheets_in
 
     sheets = [] if is_foreign(file) else sheets_in(file.read(), file.name)
+    if not sheets:
+        return list(tool_logs.READER.read(file))  # nvidia-smi writes CSV too
     names = [{plain(column.name) for column in sheet.columns} for sheet in sheets]
-    if not sheets or any(columns <= own for own in names for columns in _OUR_OWN):
+    if any(columns <= own for own in names for columns in _OUR_OWN):
         return [leftover(file)]
     readings = [reading for sheet in sheets for reading in read_sheet(file, sheet)]
     if not readings:

@@ -1,26 +1,60 @@
-"""verify-result.json, which `fleetvet verify` writes."""
+"""verify-result.json, which `fleetvet verify` writes, with the output of the tools that it ran."""
 
 import re
+from collections.abc import Iterator
 
 from fleetvet.collect.files import File
-from fleetvet.collect.reading import Reader, Reading
-from fleetvet.verify.result import FILE_NAME, KIND, Result
+from fleetvet.collect.plugins import installed
+from fleetvet.collect.readers.tool_logs import reading_of
+from fleetvet.collect.reading import Reader, Reading, unreadable
+from fleetvet.logs.output import Output, with_ending
+from fleetvet.verify.result import FILE_NAME, KIND, PASSIVE, Result
 
 
 def _read(file: File) -> list[Reading]:
     result = Result.from_json(file.read())
+    own = Reading(
+        file,
+        result.node,
+        keys=tuple(result.measurements),
+        values=list(result.measurements.values()),
+        findings=result.findings,
+        attributes=result.attributes,
+        measured_at=result.measured_at,
+        proves_correct=result.proves_correct,
+    )
+    of_tools = [reading for output in result.outputs for reading in _read_output(file, result, output)]
     return [
-        Reading(
-            file,
-            result.node,
-            keys=tuple(result.measurements),
-            values=list(result.measurements.values()),
-            findings=result.findings,
-            attributes=result.attributes,
-            measured_at=result.measured_at,
-            proves_correct=result.proves_correct,
-        )
+        own._replace(tool=PASSIVE) if result.passive else own,
+        *(reading._replace(measured_at=result.measured_at) for reading in of_tools),
     ]
+
+
+def _read_output(whole: File, result: Result, output: Output) -> Iterator[Reading]:
+    from fleetvet.logs.formats import parse
+
+    content = output.text.encode(errors="replace")
+    file = whole._replace(path=f"{whole.path}#{output.name}", node=result.node, in_node_folder=True, content=content)
+    runs = parse(output.text, output.command, result.since, output.expected)
+    if not runs and not output.trouble and not output.exit_status and (readings := _by_other_readers(file)):
+        yield from readings
+    else:
+        yield from (reading_of(file, result.node, run) for run in with_ending(output, runs))
+
+
+def _by_other_readers(file: File) -> list[Reading]:
+    """A site's tool may print a table, or what a plugin reads."""
+    from fleetvet.collect.readers import table
+
+    for reader in (*installed(), table.READER):
+        try:
+            if reader.recognises(file.read()):
+                parsed = reader.read(file)
+                readings = reader.combine([(file, parsed)]) if reader.combine else parsed
+                return [it._replace(tool=reader.name) for it in readings if it.status != "ignored"]
+        except ValueError as error:
+            return [unreadable(file, file.node, str(error))]
+    return []
 
 
 READER = Reader(

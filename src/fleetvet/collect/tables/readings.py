@@ -30,7 +30,9 @@ _ATTRIBUTE = re.compile(
     r"|type|vendor|generation|batch|year|driver|firmware|bios|vbios|bmc|cuda|rocm|torch|ofed|os|version|serial|uuid"
     r"|id|ip|tag|number)|kernel|unit_u|u"
 )
-_BOOKKEEPING = re.compile(r"|sample|run|run_id|repeat|rep|trial|iteration|index|unnamed:.*|date|datetime|timestamp|units?")
+_BOOKKEEPING = re.compile(
+    r"|sample|run|run_id|repeat|rep|trial|iteration|index|unnamed:.*|date|datetime|timestamp|units?"
+)
 _SAME_ATTRIBUTE = {"driver_version": "driver", "firmware_version": "firmware", "torch_version": "torch"}
 _DEVICE = re.compile(r"(?:(gpu|cuda|card)|(nic|ib|mlx5|nvme))?[ _:]?([0-9]{1,4})(?:\.0)?", re.IGNORECASE)
 _FAILED = re.compile(r"fail(ed|ure)?|error|faulty|timeout", re.IGNORECASE)
@@ -88,9 +90,9 @@ def _understand(file: File, sheet: Sheet) -> _Table:
         raise ValueError(f"the column {next(name for name in names if names.count(name) > 1)} is there twice")
     role = {}
     for purpose, spellings in _ROLES.items():
-        if name := next((name for name in spellings if name in by_name), None):
-            if name != "gpu" or any(map(_DEVICE.fullmatch, by_name[name].texts())):  # else it holds the model
-                role[purpose] = by_name.pop(name)
+        name = next((name for name in spellings if name in by_name), None)
+        if name and (name != "gpu" or any(map(_DEVICE.fullmatch, by_name[name].texts()))):  # else it holds the model
+            role[purpose] = by_name.pop(name)
     if "metric" in role and "value" not in role:
         raise ValueError("it has a metric column but none named value")
     figures, facts = [], []

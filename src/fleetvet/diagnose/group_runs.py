@@ -1,0 +1,207 @@
+"""Runs over several nodes. A bad node spoils every run that it is in, so the runs that went well clear its partners."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fleetvet.config import Peers
+from fleetvet.fleet import NCCL_GROUP, Fleet
+from fleetvet.nodesets import fold
+from fleetvet.records import Evidence, Finding, Severity, counted
+
+Members = frozenset[str]
+
+FEWEST_RUNS = 3
+CLEAR_OF_SPREAD = 4.0
+CLEARED_FROM = 0.25  # the share of a node's groups that went well; a bad node has a lucky run now and then
+_LARGEST_SIZES = 3
+_NEAR_THE_BEST = 0.85
+_CHECK = "groups"
+_RETEST = "Run each of them again with a partner that did well."
+
+
+class Blame(NamedTuple):
+    culprits: dict[str, list[Members]]  # with their bad groups
+    undecided: list[tuple[Members, Members]]  # a bad group without a culprit, and those in it that nothing clears
+    shadowed: set[str]  # they ran only beside a culprit
+
+
+class GroupRuns(NamedTuple):
+    findings: list[Finding]  # the readers', with those about a group moved to its culprit, and the slow nodes
+    took_part: set[str]  # in a run that ended
+    held: set[str]  # in a run that was compared with others
+
+
+def assign_blame(is_bad: Mapping[Members, bool]) -> Blame:
+    runs = Counter(node for group in is_bad for node in group)
+    good = Counter(node for group, bad in is_bad.items() if not bad for node in group)
+    suspects = {
+        group: frozenset(node for node in group if good[node] < CLEARED_FROM * runs[node])
+        for group, bad in is_bad.items()
+        if bad
+    }
+    culprits = {node for left in suspects.values() if len(left) == 1 for node in left}
+    while True:
+        unexplained = {group: left for group, left in suspects.items() if culprits.isdisjoint(group)}
+        # A fault of one adapter spoils only some of a node's groups.
+        spoilt = Counter(node for group in unexplained for node in group)
+        mostly_bad = {node for node, count in spoilt.items() if count >= FEWEST_RUNS and 2 * count > runs[node]}
+        unexplained = {group: left or group & mostly_bad for group, left in unexplained.items()}
+        counts = Counter(node for left in unexplained.values() for node in left)
+        # With no good run to go by, a node is blamed when it is in more bad groups than any of its partners.
+        ahead = set(counts)
+        for left in unexplained.values():
+            most = max((counts[node] for node in left), default=0)
+            leaders = {node for node in left if counts[node] == most}
+            ahead -= left - leaders if len(leaders) == 1 else left
+        if not ahead:
+            break
+        culprits |= ahead
+    return Blame(
+        {node: [group for group in suspects if node in group] for node in sorted(culprits)},
+        list(unexplained.items()),
+        {node for left in suspects.values() for node in left} - culprits - set(counts),
+    )
+
+
+def judge_group_runs(fleet: Fleet, peer_group: Mapping[str, str], limits: Peers) -> GroupRuns:
+    runs = [item for item in fleet.evidence if item.group]
+    if not runs:
+        return GroupRuns(fleet.findings, set(), set())
+    # A log may give a host's full name where its folder has the short one, or the other way round.
+    short_names = {node.partition(".")[0]: node for node in fleet.nodes}
+
+    def members_of(run: Evidence) -> Members:
+        return frozenset(
+            host if host in fleet.row_of else short_names.get(host.partition(".")[0], host) for host in run.group
+        )
+
+    members = {run.group: members_of(run) for run in runs}
+    findings, held = _move_faults(fleet, runs, members), set[str]()
+    slow: dict[object, Finding] = {}
+    for (benchmark, _), speeds in _speeds(fleet, members, peer_group).items():
+        if len(speeds) >= FEWEST_RUNS:
+            held.update(*speeds)
+            for finding in _slow_nodes(benchmark, speeds, limits):
+                if (finding.loss or 0) >= (slow.setdefault((finding.node, finding.severity), finding).loss or 0):
+                    slow[finding.node, finding.severity] = finding
+    took_part = set[str]().union(*(members[run.group] for run in runs if run.status == "complete"))
+    findings += [it if it.node is None or it.node in fleet.row_of else _about_stranger(it) for it in slow.values()]
+    return GroupRuns(findings, took_part, held)
+
+
+def _about_stranger(finding: Finding) -> Finding:
+    """A host that a log names does not become a node of the fleet."""
+    return replace(finding, node=None, message=f"{finding.node}, which sent no results of its own: {finding.message}")
+
+
+def _speeds(
+    fleet: Fleet, members: Mapping[tuple[str, ...], Members], peer_group: Mapping[str, str]
+) -> dict[tuple[str, str], dict[Members, float]]:
+    """By benchmark and peer group: each group's bus bandwidth at the largest sizes that most runs have."""
+    found: dict[tuple[str, str], dict[Members, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for benchmark, columns in fleet.columns_of_benchmark.items():
+        if not benchmark.startswith(f"{NCCL_GROUP}:"):
+            continue
+        by_size = defaultdict(list)
+        for column in columns.tolist():
+            if (metric := fleet.parsed[column].metric).endswith("_busbw") and not metric.startswith("inplace"):
+                by_size[int(metric.split("_")[-2])].append(column)
+        runs = {size: int(fleet.measured[:, own].sum()) for size, own in by_size.items()}
+        usual = sorted(size for size in runs if 2 * runs[size] > max(runs.values()))
+        ratios = []  # (row, column, to the size's median), so that a run that lacks a size is not misjudged
+        for size in usual[-_LARGEST_SIZES:]:
+            values = fleet.values[:, by_size[size]]
+            if (middle := float(np.nanmedian(values))) > 0:
+                cells = np.argwhere(~np.isnan(values)).tolist()
+                ratios += [(row, by_size[size][index], values[row, index] / middle) for row, index in cells]
+                largest = middle
+        for row, column, ratio in ratios:
+            if group := members.get(fleet.evidence_of(row, column).group):
+                found[benchmark, peer_group.get(fleet.nodes[row], "")][group].append(ratio * largest)
+    return {kind: {group: float(np.median(own)) for group, own in of.items()} for kind, of in found.items()}
+
+
+def _slow_nodes(benchmark: str, speeds: Mapping[Members, float], limits: Peers) -> Iterator[Finding]:
+    # Few bad nodes can spoil most of the large groups, so normal is learnt from the better runs.
+    values = np.array(list(speeds.values()))
+    better = values[values >= _NEAR_THE_BEST * np.quantile(values, 0.75, method="higher")]
+    normal = float(np.median(better))
+    spread = 1.4826 * float(np.median(np.abs(better / normal - 1))) * (1 + 6 / len(better))
+    loss = {group: 1 - speed / normal for group, speed in speeds.items()}
+    least = max(limits.warn_from, min(CLEAR_OF_SPREAD * spread, 1 - _NEAR_THE_BEST))
+    # A run that is nearly slow clears nobody.
+    blame = assign_blame({group: lost >= least for group, lost in loss.items() if not 0.6 * least < lost < least})
+    operation = benchmark.partition(":")[2].partition("_")[0]
+
+    def finding(node: str | None, severity: Severity, lost: float, message: str, action: str) -> Finding:
+        figures: dict[str, Any] = {"value": normal * (1 - lost), "reference": normal, "deviation": -lost, "loss": lost}
+        return Finding(
+            node=node,
+            check=_CHECK,
+            severity=severity,
+            message=message,
+            action=action,
+            benchmark=benchmark,
+            metric=f"{benchmark}/busbw",
+            threshold=f"{least:.1%} below the usual group",
+            **(figures if lost else {}),
+        )
+
+    for node, groups in blame.culprits.items():
+        lost = float(np.median([loss[group] for group in groups]))
+        partners = fold(sorted(set[str]().union(*groups) - {node}))
+        message = f"{operation} is {lost:.0%} slow in {counted(len(groups), 'group')} that share it, with {partners}"
+        severity: Severity = "fail" if lost >= limits.fail_from else "warn"
+        yield finding(node, severity, lost, message, "Check its network adapters, cables and switch ports.")
+    for group, left in blame.undecided:
+        slow = f"{operation} is {loss[group]:.0%} slow on {fold(sorted(group))}"
+        for node in sorted(left):
+            severity = "unknown" if loss[group] >= limits.fail_from else "warn"
+            yield finding(node, severity, loss[group], f"{slow}, and no other run tells which is at fault", _RETEST)
+        if not left:
+            action = "Repeat that run; if it stays slow, check the switches between them."
+            yield finding(None, "info", loss[group], f"{slow}, though each does well with others", action)
+    for node in sorted(blame.shadowed):
+        message = f"its {operation} ran only beside a slow node, which would hide a fault of its own"
+        yield finding(node, "warn", 0.0, message, "Run it again with a partner that did well.")
+
+
+def _move_faults(fleet: Fleet, runs: Sequence[Evidence], members: Mapping[tuple[str, ...], Members]) -> list[Finding]:
+    """Wrong values, errors and hangs go to the node that their groups share, and else stay with the log's node."""
+    groups_in: dict[tuple[str | None, str], set[Members]] = defaultdict(set)
+    for run in runs:
+        groups_in[run.node, run.path].add(members[run.group])
+    kept, faults = [], defaultdict(list)
+    for finding in fleet.findings:
+        groups = groups_in.get((finding.node, finding.evidence or ""), set())
+        if len(groups) > 1:  # a file of several runs
+            groups = {group for hosts, group in members.items() if finding.message.endswith(f"({', '.join(hosts)})")}
+        if len(groups) == 1 and (finding.benchmark or "").startswith(NCCL_GROUP) and finding.severity != "info":
+            faults[next(iter(groups))].append(finding)
+        else:
+            kept.append(finding)
+    blame = assign_blame({group: group in faults for group in members.values()})
+    for node, groups_of_node in blame.culprits.items():
+        own = [finding for group in groups_of_node for finding in faults[group]]
+        for finding in {(it.check, it.severity): it for it in own}.values():
+            shared = f"; {counted(len(groups_of_node), 'group')} with this node went wrong"
+            moved = replace(finding, node=node, message=finding.message + shared)
+            kept.append(moved if node in fleet.row_of else _about_stranger(moved))
+    for group, left in blame.undecided:
+        # An error may be any member's doing, but wrong values are too grave to wait for another run.
+        kept += [it if it.check == "correctness" else replace(it, severity="unknown") for it in faults[group]]
+        is_grave = any(it.check == "correctness" for it in faults[group])
+        untold = ((left or (group if is_grave else left)) & fleet.row_of.keys()) - {it.node for it in faults[group]}
+        kept += [
+            replace(faults[group][0], node=node, check=_CHECK, severity="unknown", action=_RETEST)
+            for node in sorted(untold)
+        ]
+    unjudged = "it ran only in groups that another node spoilt"
+    return kept + [
+        Finding(node=node, check=_CHECK, severity="unknown", message=unjudged, action=_RETEST)
+        for node in sorted(blame.shadowed & fleet.row_of.keys())
+    ]

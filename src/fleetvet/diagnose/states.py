@@ -1,0 +1,96 @@
+"""What the smi tools, ibstat and the kernel log report, beside what they report on the node's peers."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fleetvet.fleet import STATES, Fleet
+from fleetvet.keys import without_rank
+from fleetvet.peers.groups import Group
+from fleetvet.records import Finding, name_device
+
+FEWEST_TO_AGREE = 2
+
+
+def settle_states(fleet: Fleet, groups: Sequence[Group], findings: list[Finding]) -> list[Finding]:
+    """A port that is down or a link that is narrow on most peers was built so. Where it is not, it is a fault."""
+    if not any(tool in fleet.columns_of_benchmark for tool in STATES):
+        return findings
+    below: dict[tuple[str | None, str | None, int | None], Finding] = {}
+    as_built = set()
+    for column in fleet.columns_where(r".*_port[0-9]+_rate|pcie_width|gpu_count").tolist():
+        key = fleet.parsed[column]
+        if key.benchmark not in STATES:
+            continue
+        place = without_rank(fleet.keys[column]), key.device
+        reported = np.asarray(fleet.measured[:, fleet.columns_of_benchmark[key.benchmark]].any(axis=1))
+        for group in groups:
+            rows = group.rows[reported[group.rows]]
+            values = np.nan_to_num(fleet.values[rows, column], nan=-1.0)  # -1: the node lacks the port or device
+            if (usual := _usual(values)) is None:
+                continue
+            as_built |= {(fleet.nodes[row], *place) for row in rows[values == usual].tolist()}
+            for row in rows[values < usual].tolist():
+                if finding := _below_peers(fleet, row, column, usual):
+                    below[finding.node, *place] = finding
+    rates = fleet.values[:, fleet.columns_where(r".*_port[0-9]+_rate")]
+    connected = {fleet.nodes[row] for row in np.flatnonzero((rates > 0).any(axis=1)).tolist()}
+    counted_already = {it.node for it in findings if it.check == "missing" and it.reference and not it.benchmark}
+    # A whole fleet without one active port is an outage, and no design.
+    settled = {it for it in as_built if it[0] in connected or it[1].endswith("width")} | set(below)
+    return [
+        *_on_their_devices([it for it in findings if (it.node, it.metric, it.device) not in settled], fleet),
+        *(it for it in below.values() if not (it.node in counted_already and str(it.metric).endswith("gpu_count"))),
+    ]
+
+
+def _usual(values: np.ndarray) -> float | None:
+    """What half or more have, the higher of two; of a pair of nodes neither is the rule."""
+    levels, counts = np.unique(values, return_counts=True)
+    common = levels[(counts >= FEWEST_TO_AGREE) & (2 * counts >= len(values))]
+    return float(common[-1]) if common.size else None
+
+
+def _below_peers(fleet: Fleet, row: int, column: int, usual: float) -> Finding | None:
+    key, value = fleet.parsed[column], float(fleet.values[row, column])
+    about = {
+        "check": "health",
+        "severity": "fail",
+        "reference": usual,
+        "action": "Check the cable and the switch port.",
+    }
+    if key.metric == "gpu_count":
+        message = f"{key.benchmark} lists {value:g} GPUs, and {usual:g} on its peers"
+        about |= {"check": "missing", "severity": "unknown", "action": "Look for the absent device with lspci."}
+    elif key.metric == "pcie_width":
+        if np.isnan(value):
+            return None
+        message = (
+            f"{name_device('gpu', key.device)} has a narrow PCIe link: x{value:g}, where its peers have x{usual:g}"
+        )
+        about["action"] = "Reseat the GPU, and check its riser and slot."
+    elif not usual:
+        return None
+    else:
+        adapter, _, port = key.metric.removesuffix("_rate").rpartition("_port")
+        state = "is absent" if np.isnan(value) else f"runs at {value:g} Gb/s" if value else "is down"
+        message = f"port {port} of {adapter} {state}, where its peers have {usual:g} Gb/s"
+        if np.isnan(value):
+            about |= {"check": "missing", "severity": "unknown", "evidence": None, "action": "Look for it with lspci."}
+    return fleet.finding_at(row, column, message=message, **about)
+
+
+def _on_their_devices(findings: list[Finding], fleet: Fleet) -> Iterator[Finding]:
+    """The kernel knows a GPU by its PCI address alone."""
+    troubled = {it.node for it in findings if it.benchmark == "kernel-log"}
+    gpus: dict[str | None, list[tuple[str, int | None]]] = defaultdict(list)
+    for item in fleet.attributes if troubled else ():
+        if item.name == "pci_address" and item.node in troubled and item.device_kind == "gpu":
+            gpus[item.node].append((f" at PCI {item.value.lower()[-12:-2]}", item.device))
+    for it in findings:
+        named = [gpu for words, gpu in gpus[it.node] if words in it.message] if it.benchmark == "kernel-log" else []
+        if len(named) == 1:
+            it = replace(it, device=named[0], device_kind="gpu", message=f"GPU {named[0]}: {it.message}")
+        yield it

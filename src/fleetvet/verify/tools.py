@@ -1,0 +1,91 @@
+"""Running other programs on the node: the site's tests, and the queries that are safe beside a running job."""
+
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import IO
+
+from fleetvet.logs.formats import KERNEL_LOG
+from fleetvet.logs.kernel import lines_that_matter
+from fleetvet.logs.output import Output
+from fleetvet.logs.text import last_line
+from fleetvet.records import Finding
+from fleetvet.verify.request import Tool
+
+MOST_OUTPUT_BYTES = 64 << 20  # of each stream
+QUERY_DEADLINE = 60.0
+_GRACE_SECONDS = 5.0
+_VENDORS = {"nvidia-smi": "0x10de", "rocm-smi": "0x1002"}
+# By parser: the commands that may answer, the best first.
+_QUERIES = {
+    "nvidia-smi": ["nvidia-smi -q -x"],
+    "rocm-smi": ["rocm-smi --showallinfo --json"],
+    KERNEL_LOG: ["dmesg --time-format iso", "journalctl --dmesg --boot --no-pager --quiet --output short-iso"],
+    "ibstat": ["ibstat"],
+}
+
+
+def run_tool(tool: Tool) -> Output:
+    # Files and not pipes: a process that the tool leaves behind would hold a pipe open for ever.
+    with tempfile.TemporaryFile() as printed, tempfile.TemporaryFile() as errors:
+        status, trouble = _run(tool, printed, errors)
+        if max(os.fstat(stream.fileno()).st_size for stream in (printed, errors)) > MOST_OUTPUT_BYTES:
+            trouble = trouble or f"printed more than {MOST_OUTPUT_BYTES >> 20} MiB"
+        text = "\n".join(filter(None, map(_text_of, (printed, errors))))
+    return Output(tool.name, shlex.join(tool.command), text, status, trouble)
+
+
+def _text_of(stream: IO[bytes]) -> str:
+    stream.seek(0)
+    return stream.read(MOST_OUTPUT_BYTES).decode(errors="replace")
+
+
+def _run(tool: Tool, printed: IO[bytes], errors: IO[bytes]) -> tuple[int | None, str]:
+    try:
+        process = subprocess.Popen(
+            tool.command, stdin=subprocess.DEVNULL, stdout=printed, stderr=errors, start_new_session=True
+        )
+    except (OSError, ValueError) as error:
+        return None, f"could not be started: {getattr(error, 'strerror', error)}"
+    try:
+        return process.wait(tool.deadline_seconds), ""
+    except subprocess.TimeoutExpired:
+        return None, f"timed out after {tool.deadline_seconds:g} s"
+    finally:
+        # Asked first, so that mpirun and dcgmi stop what they started elsewhere. One stuck in a driver never ends.
+        for request in (signal.SIGTERM, signal.SIGKILL):
+            with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
+                os.killpg(process.pid, request)
+                process.wait(_GRACE_SECONDS)
+
+
+def query_state(gpu_vendors: Collection[str], deadline_seconds: float) -> Iterator[Output | Finding]:
+    """Of the tools that are installed. One image serves many nodes, so a tool may have no device to ask about."""
+    for name, commands in _QUERIES.items():
+        answers = []
+        for words in (command.split() for command in commands if shutil.which(command.split()[0])):
+            answers.append(run_tool(Tool(name, tuple(words), min(deadline_seconds, QUERY_DEADLINE))))
+            if is_answered := answers[-1].exit_status == 0 and bool(answers[-1].text.strip()):
+                break
+        if not answers:
+            continue
+        output = (answers[-1] if is_answered else answers[0])._replace(expected=name)
+        if is_answered and name == KERNEL_LOG:  # the rest is long, and tells of users' jobs
+            yield output._replace(text="".join(f"{line}\n" for line in lines_that_matter(output.text)))
+        elif _counts(output, is_answered, gpu_vendors):
+            yield output
+        elif gpu_vendors:
+            cause = last_line(output.text) if output.text.strip() else output.trouble or "no output"
+            yield Finding(node=None, check="health", severity="info", message=f"{output.command} told nothing: {cause}")
+
+
+def _counts(output: Output, is_answered: bool, gpu_vendors: Collection[str]) -> bool:
+    """A query that hangs is a symptom, and so is an smi tool that fails beside its maker's GPUs."""
+    if output.name == "rocm-smi":  # it ends with status 0 where it finds no driver
+        is_answered = is_answered and '"card' in output.text
+    return is_answered or output.trouble.startswith("timed out") or _VENDORS.get(output.name) in gpu_vendors
