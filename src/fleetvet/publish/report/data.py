@@ -14,6 +14,7 @@ MOST_PER_NODE = 50
 MOST_CAUSES = 5
 MOST_RANKS = 2_000
 LONGEST_TEXT = 500
+LONGEST_LONE_CAUSE = 160  # of a node whose findings had no room
 
 _SHARES_OF_SPAN = ("compute_ns", "exposed_comm_ns", "exposed_memory_ns", "idle_ns")
 
@@ -27,8 +28,8 @@ def report_data(results: Results, most_findings: int) -> dict[str, Any]:
     nodes = []
     for node, verdict in results.verdicts.verdict.items():
         own, causes = results.verdicts.findings[node], results.causes.get(node, [])
-        # The first cause is the last thing to give way.
-        causes_shown = [clipped(cause) for cause in causes[: MOST_CAUSES if shown.get(node) else 1]]
+        most_causes, longest = (MOST_CAUSES, LONGEST_TEXT) if node in shown else (1, LONGEST_LONE_CAUSE)
+        causes_shown = [clipped(cause, longest) for cause in causes[:most_causes]]
         about = {
             "verdict": verdict,
             "rack": rack.get(node),
@@ -52,8 +53,8 @@ def report_data(results: Results, most_findings: int) -> dict[str, Any]:
     }
 
 
-def clipped(text: str) -> str:
-    return text if len(text) <= LONGEST_TEXT else f"{text[:LONGEST_TEXT]}…"
+def clipped(text: str, longest: int = LONGEST_TEXT) -> str:
+    return text if len(text) <= longest else f"{text[:longest]}…"
 
 
 def _shown_findings(results: Results, most: int) -> dict[str, list[Finding]]:

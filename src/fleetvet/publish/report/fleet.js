@@ -30,9 +30,10 @@ function drawMap() {
   const blocks = names.map((name) => {
     const nodes = groups.get(name).sort((one, other) => inNaturalOrder(one.name, other.name));
     const failing = failingIn(name);
-    const count = html("span", { class: "quiet" }, failing ? ` · ${thousands(failing)} fail` : "");
+    const count = html("span", { class: "quiet" }, failing ? `\u00a0· ${thousands(failing)} fail` : "");
     const cells = html("div", { class: "cells" }, nodes.map(mapCell));
-    return html("div", { class: nodes.length > 128 ? "block wide" : "block" }, html("h3", {}, name, count), cells);
+    const wide = nodes.length > (byRack ? 128 : 16);
+    return html("div", { class: wide ? "block wide" : "block" }, html("h3", {}, name, count), cells);
   });
   filled(byId("map"), { class: large ? "large" : "" }, blocks);
   const key = VERDICTS.map((verdict) => html("span", {}, html("i", { class: `cell ${verdict}` }), verdict));
