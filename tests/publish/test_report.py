@@ -10,6 +10,7 @@ import synthetic
 from engine import checked, stored
 from playwright.sync_api import expect
 
+from fleetvet.publish.report.data import LONGEST_LONE_CAUSE
 from fleetvet.records import Finding
 
 WAIVER = {"nodes": "n0012", "check": "peers", "reason": "fan on order", "expires": "2026-12-01"}
@@ -182,6 +183,8 @@ def test_ten_thousand_failing_nodes_fit_in_5_mb_even_when_their_text_does_not_co
     expect(page.locator("h1")).to_have_text("The drain list is withheld")
     expect(page.locator("#node-set")).to_have_count(0)
     expect(page.locator("#map .cell.fail")).to_have_count(10_000)
+    expect(page.locator(".finding").first).to_contain_text(findings[0].message)
     page.get_by_label("Search").fill("gpu-09999")
-    expect(page.locator(".node")).to_contain_text(findings[-3].message)
-    expect(page.locator(".node")).to_contain_text(re.compile(r"findings\.csv has \d more finding"))
+    expect(listed(page)).to_have_text(["gpu-09999"])
+    expect(page.locator(".node")).to_contain_text(findings[-3].message[:LONGEST_LONE_CAUSE])
+    expect(page.locator(".node")).to_contain_text("findings.csv has 3 more findings")
