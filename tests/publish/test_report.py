@@ -12,6 +12,8 @@ from playwright.sync_api import expect
 
 from fleetvet.publish.report.data import LONGEST_LONE_CAUSE
 from fleetvet.records import Finding
+from fleetvet.repair.answer import Answer
+from fleetvet.repair.change import Change
 
 WAIVER = {"nodes": "n0012", "check": "peers", "reason": "fan on order", "expires": "2026-12-01"}
 
@@ -162,6 +164,12 @@ def test_a_run_without_failures_still_says_what_is_amiss(usual, fleets, publishe
     page = (published(fleets.with_findings(usual, [finding])) / "report.html").read_text()
     assert f"<h1>{answer}</h1>" in page
     assert "<b>bold" not in page
+
+
+def test_after_a_change_the_answer_is_whether_to_return_the_nodes(usual, published):
+    change = Change(tuple(usual.fleet.nodes), "new boards", "gpu", "quick", usual.as_of)
+    page = (published(replace(usual, answer=Answer(change, usual.verdicts, []))) / "report.html").read_text()
+    assert "<h1>Keep out: 4 nodes; return to service: 21 nodes</h1>" in page
 
 
 def test_a_lone_node(report, fleets, tmp_path):

@@ -51,6 +51,9 @@ def report_html(results: Results, drain: Drain) -> str:
 
 def _answer(results: Results, drain: Drain) -> str:
     verdicts = results.verdicts
+    if results.answer:
+        counts = Counter(map(results.answer.of, verdicts.verdict))
+        return "; ".join(f"{it}: {counted(count, 'node')}" for it, count in counts.items()).capitalize()
     if results.drain_withheld:
         return "The drain list is withheld"
     if drain.nodes:
