@@ -73,7 +73,8 @@ def learn(bad: Badness, values: Floats, metrics: list[Indices]) -> Normal:
     # Where most nodes read the very same, the nearest other common reading shows the step.
     beside = np.maximum(centre - quantile(ordered, nodes, 0.05), quantile(ordered, nodes, 0.7) - centre)
     step = _STEP_MARGIN * np.maximum(_decimal_step(values), np.where(spread == 0, beside, 0))
-    return Normal(centre, np.maximum(spread, LEAST_SPREAD), step, np.maximum(samples, 1))
+    # Rounding also hides a spread that is smaller than the step.
+    return Normal(centre, np.maximum(spread, np.maximum(step / 8, LEAST_SPREAD)), step, np.maximum(samples, 1))
 
 
 def robust_spread(offsets: Badness) -> tuple[Floats, Indices]:
