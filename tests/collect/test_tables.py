@@ -112,6 +112,12 @@ def test_a_table_in_a_node_folder_needs_no_node_column(tmp_path):
     assert result.figures("n1") == {"io/nvme1_bw": 4}
 
 
+def test_units_in_headers_and_in_cells(tmp_path):
+    result = read(tmp_path, "node,Copy (GB/s),ms per batch,gemm/FP32,launch\na,1,2,3,\nb,1,2,3,5 us\n,,,,\n,,,,\n")
+    assert result.figures("a") == {"copy_gb_s": 1, "ms_per_batch": 2, "gemm/FP32": 3}
+    assert "'5 us' in column launch is not a number" in result.said_of("b")
+
+
 def test_a_bad_cell_or_status_concerns_only_its_node(tmp_path):
     result = read(tmp_path, "node,x/bw,status\na,1,ok\nb,#DIV/0!,ok\nc,1,FAILED\nd,,ok\nTotal,2,\n")
     assert result.verdicts.verdict == {"a": "warn", "b": "unknown", "c": "fail", "d": "unknown"}

@@ -88,9 +88,10 @@ def test_a_culprit_without_a_folder_is_a_fleet_finding(tmp_path):
 
 
 def test_loose_logs_belong_to_the_hosts_that_they_name(tmp_path):
-    for own in logs(rounds(3), slow={"gpu20"}).values():
+    for own in logs(list(dict.fromkeys(tuple(sorted(pair)) for pair in rounds(3))), slow={"gpu20"}).values():
         for name, text in own.items():
-            (tmp_path / name).write_text(text)
+            (folder := tmp_path / f"round{int(name[3:-4]) // 16}").mkdir(exist_ok=True)
+            (folder / name).write_text(text)
     result = checked(tmp_path)
     assert (sorted(result.fleet.nodes), result.not_passing) == (NODES, {"gpu20": "fail"})
 

@@ -48,6 +48,10 @@ def test_a_node_that_differs_from_its_peers(tmp_path, name, text, verdict, words
     assert words in result.said_of("n0")
 
 
+def test_two_reports_of_one_state_are_no_conflict(tmp_path):
+    assert checked_nodes(tmp_path, fleet(**{"query.csv": made.nvidia_smi_csv()})).not_passing == {}
+
+
 def test_ports_are_compared_where_no_test_ran(tmp_path):
     files = {f"n{number}": {"ibstat": made.ibstat((200, 200 * bool(number)))} for number in range(4)}
     assert checked_nodes(tmp_path, files).verdicts.verdict == {"n0": "fail", "n1": "warn", "n2": "warn", "n3": "warn"}

@@ -12,6 +12,7 @@ from fleetvet.logs.formats import parse
 HEALTHY = made.one_of_each() | {
     "dcgm.txt": made.dcgm_table(),
     "latency.log": made.perftest(kind="Latency"),
+    "decoded.log": "kern  :info  : 2027-01-02T03:04:05,000001+00:00 pci 0000:07:00.0: enabled\n",
     "query.csv": made.nvidia_smi_csv(),
 }
 FIGURES = [
@@ -126,7 +127,7 @@ def test_only_checked_results_prove_a_node_correct():
 @pytest.mark.parametrize("prefix", [*PREFIXES, "gpu-07: ", "\x1b[32m"])
 def test_prefixes_and_colours_change_nothing(prefix):
     for name, text in HEALTHY.items():
-        if name != "dmesg.log" and (text.count("\n") > 3 or prefix != "gpu-07: "):
+        if name not in ("dmesg.log", "decoded.log") and (text.count("\n") > 3 or prefix != "gpu-07: "):
             dressed = "".join(f"{prefix}{line}\r\n" for line in text.rstrip("\n").split("\n"))
             assert parse(dressed) == parse(text), name
 
@@ -142,6 +143,8 @@ def test_versions_share_their_names_and_units():
     named = "# Collective test starting: all_reduce_perf\n" + made.nccl() + "# Collective test concluded: x\n"
     extra_columns = re.sub(r"(#wrong|(?<=\d)      0\b)", r"\1  9", made.nccl())
     assert parse(named) == parse(extra_columns) == parse(made.nccl())
+    one_place = re.sub(r"(?m)( +time +algbw +busbw #wrong| +[\d.]+ +[\d.]+ +[\d.]+ +0)$", "", made.nccl())
+    assert parse(one_place)[0].keys == [key for key in parse(made.nccl())[0].keys if "inplace" not in key]
     in_mebibytes = parse(made.perftest(unit="MB/sec"))[0]
     assert in_mebibytes.keys == parse(made.perftest())[0].keys
     assert in_mebibytes.values[0] == pytest.approx(196 * 2**20 / 1e9)

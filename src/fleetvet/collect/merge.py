@@ -16,6 +16,7 @@ MOST_CELLS = 1_000_000_000  # nodes times distinct keys: 8 GB
 MOST_FILES_PER_NODE = 65_535
 # Copying a folder gives its files times this close together, in any order.
 SAME_TIME_SECONDS = 600
+ROUNDS_SECONDS = 12 * 3600  # how long a test of all pairs may take
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class _Columns:
 
 
 def merge(entries: list[Entry], expected: Iterable[str] = ()) -> Fleet:
-    entries = _with_samples(entries)
+    entries = _with_samples(_with_rounds_joined(entries))
     by_node: dict[str, list[Entry]] = defaultdict(list)
     about_fleet: list[Entry] = []
     for entry in entries:
@@ -64,6 +65,21 @@ def merge(entries: list[Entry], expected: Iterable[str] = ()) -> Fleet:
         values, origin = values.compress(believed, axis=1), origin.compress(believed, axis=1)
     evidence = [entry.evidence for own in (*by_node.values(), about_fleet) for entry in own]
     return Fleet(nodes, keys, values, origin, evidence, attributes, findings)
+
+
+def _with_rounds_joined(entries: list[Entry]) -> list[Entry]:
+    """A node's runs with different partners are one test, even where each round has a folder of its own."""
+    joined = list(entries)
+    newest: dict[str | None, Entry] = {}
+    run_of: dict[tuple[str | None, frozenset[str]], str] = {}
+    in_groups = [index for index, entry in enumerate(entries) if entry.evidence.group]
+    for index in sorted(in_groups, key=lambda index: -entries[index].evidence.measured_at):
+        entry, evidence = entries[index], entries[index].evidence
+        last = newest.setdefault(evidence.node, entry)
+        is_latest = run_of.setdefault((evidence.node, frozenset(evidence.group)), entry.run) == entry.run
+        if is_latest and last.evidence.measured_at - evidence.measured_at < ROUNDS_SECONDS:
+            joined[index] = entry._replace(run=last.run)
+    return joined
 
 
 def _with_samples(entries: list[Entry]) -> list[Entry]:

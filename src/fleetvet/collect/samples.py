@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, islice
 
+from fleetvet.fleet import INVENTORY, STATES
 from fleetvet.keys import parse_key, spell_key, without_rank
 
 Layout = tuple[str, ...]
@@ -17,7 +18,7 @@ def number_samples(layouts: Sequence[Layout]) -> Sequence[Layout]:
     series = [_series_of(key) for key in keys]
     totals, seen = Counter(series), Counter[tuple[str, str]]()
     for index, one in enumerate(series):
-        if totals[one] > 1:
+        if totals[one] > 1 and one[0] not in (INVENTORY, *STATES):  # a state has no samples: the last one counts
             keys[index] = spell_key(*one, sample=seen[one])
             seen[one] += 1
     numbered = iter(keys)

@@ -65,6 +65,11 @@ def _from_json(document: dict[str, Any]) -> Parsed:
 
 def _outcomes(category: str, test: dict[str, Any]) -> Iterator[Outcome]:
     results, summary = list(test.get("results") or ()), test.get("test_summary") or {}
+    # The summary repeats the devices' warnings, and may add some about the node.
+    of_devices = [warning for result in results for warning in _listed(result.get("warnings"))]
+    summary = summary and summary | {
+        "warnings": [it for it in _listed(summary.get("warnings")) if it not in of_devices]
+    }
     told = summary.get("status") in [result["status"] for result in results] and not summary.get("warnings")
     for result in results if told or not summary else [*results, summary]:
         warnings = [it if isinstance(it, dict) else {"warning": it} for it in _listed(result.get("warnings"))]

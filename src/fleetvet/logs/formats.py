@@ -20,7 +20,7 @@ def _fits(pattern: str) -> Callable[[str], object]:
 
 
 _KERNEL_LINE = re.compile(
-    r"(?:[^\n]*\n){0,3}?(?:(?:kern +:\w+ *: |<\d>)?\[ *\d+\.\d{6}\]|\d{1,3},\d+,\d+,[-c+][,;]"
+    r"(?:[^\n]*\n){0,3}?(?:kern +:\w+ *: |(?:<\d>)?\[ *\d+\.\d{6}\]|\d{1,3},\d+,\d+,[-c+][,;]"
     r"|\[[A-Z][a-z]{2} [A-Z][a-z]{2} +\d\d? [\d:]{8} \d{4}\] |[\d-]{10}T[\d:]{8},\d{6}[+-]|[^\n]{10,120} kernel: )"
 )
 _NVIDIA_SMI_FIELD = (

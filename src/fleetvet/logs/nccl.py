@@ -25,7 +25,7 @@ _OPERATION = re.compile(
 _COMMAND = re.compile(rf"{_OPERATION.pattern}_perf")
 _ELEMENT_BYTES = {"double": 8, "int64": 8, "uint64": 8, "float": 4, "int32": 4, "uint32": 4, "half": 2, "bfloat16": 2}
 
-Row = tuple[dict[str, str], list[list[str]]]  # the leading columns by name; time, algbw, busbw and errors, twice
+Row = tuple[dict[str, str], list[list[str]]]  # the leading columns by name; time, algbw, busbw and errors per place
 
 
 def parse(text: str, name: str) -> list[Parsed]:
@@ -81,15 +81,17 @@ def _rows(text: str) -> tuple[list[Row], str | None]:
     if not (header := _HEADER.search(text)):
         return [], None
     names = header[1].split()
-    first, second = (index for index, name in enumerate(names) if name in ("time", "cputime"))
-    width, rows, damaged = second - first, [], None
+    # Out of place, then in place, which rccl-tests can leave out.
+    starts = [index for index, name in enumerate(names) if name in ("time", "cputime")]
+    first, width, rows, damaged = starts[0], starts[-1] - starts[0] or 4, [], None
     for found in _ROW.finditer(text, header.end()):
         cells, leading = found[1].split(), names[:first]
         if len(cells) > first and "redop" in leading and not cells[3].isalpha():  # old all-to-all leaves it blank
             leading.remove("redop")
         figures = cells[len(leading) :]
-        if len(figures) >= 2 * width:
-            rows.append((dict(zip(leading, cells, strict=False)), [figures[:4], figures[width : width + 4]]))
+        if len(figures) >= len(starts) * width:
+            places = [figures[start - first : start - first + 4] for start in starts]
+            rows.append((dict(zip(leading, cells, strict=False)), places))
         else:
             damaged = damaged or line_at(text, found.start(1))
     return rows, damaged
@@ -100,7 +102,7 @@ def _measure(run: Parsed, about: dict[str, str], places: list[list[str]]) -> Non
         return
     unusual = [word for word in (about["type"], about.get("redop", "sum")) if word not in ("float", "sum", "none")]
     prefix = "_".join([*unusual, about["size"]])
-    for place, (time, algbw, busbw, _) in zip((prefix, f"inplace_{prefix}"), places, strict=True):
+    for place, (time, algbw, busbw, _) in zip((prefix, f"inplace_{prefix}"), places, strict=False):
         stem = f"{run.benchmark}/{place}"
         run.keys += (f"{stem}_time", f"{stem}_algbw", f"{stem}_busbw")
         run.values += (float(time), float(algbw), float(busbw))
@@ -110,7 +112,11 @@ def _find_wrong_values(run: Parsed, operation: str, rows: list[Row], verdict: re
     checked = [(about["size"], place[3]) for about, places in rows for place in places if place[3] != "N/A"]
     run.checked_results = bool(checked)
     # Before 2.13 the column holds the largest rounding error, and only the closing line judges it.
-    wrong = [(size, count) for size, count in checked if count != "0" and float(count)] if "#wrong" in text else []
+    wrong = (
+        [(size, count) for size, count in checked if count != "0" and float(count.rstrip("*"))]
+        if "#wrong" in text
+        else []
+    )
     if wrong:
         sign = f"{wrong[0][1]} of them at {wrong[0][0]} bytes"
     elif verdict and (verdict[1] != "0" or verdict[2] != "OK"):
@@ -127,7 +133,8 @@ def _name_operation(text: str, name: str, rows: list[Row], ranks: int) -> str:
     hint = named[1].replace("_", "") if (named := _OPERATION.search(name.lower().replace("-", "_"))) else ""
     if not rows:
         return hint or "collective"
-    about, (out_of_place, in_place) = rows[-1]
+    about, places = rows[-1]
+    out_of_place, in_place = places[0], places[-1]
     reduces, rooted = about.get("redop", "none") != "none", about.get("root", "-1") != "-1"
     divided = int(about["size"]) > int(about["count"]) * _ELEMENT_BYTES.get(about["type"], 1)
     unchecked_in_place = in_place[3] == "N/A" != out_of_place[3]

@@ -48,7 +48,7 @@ def _from_text(text: str) -> Parsed:
     run = Parsed(TOOL, TOOL)
     head, *cases = text.split("\nRunning ")
     _state_model(run, _DEVICE.findall(head))
-    unfinished = False
+    unfinished = bool(last := text.rpartition("\n")[2]) and "Running".startswith(last)
     for case in cases:
         matrices = _MATRIX.findall(case)
         unfinished |= not matrices and "Waiv" not in case

@@ -41,7 +41,10 @@ class Parsed:
     def find(
         self, check: str, severity: Severity, message: str, action: str = "", device: int | None = None, **more: Any
     ) -> None:
-        about: dict[str, Any] = {"device_kind": None if device is None else "gpu", "benchmark": self.benchmark or None} | more
+        about: dict[str, Any] = {
+            "device_kind": None if device is None else "gpu",
+            "benchmark": self.benchmark or None,
+        } | more
         finding = Finding(
             node=None, check=check, severity=severity, message=message, action=action, device=device, **about
         )

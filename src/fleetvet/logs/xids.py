@@ -24,7 +24,6 @@ _XIDS = {
     45: Meaning("info", "the clean-up after an application was ended", _APPLICATION),
     68: Meaning("info", "an application's fault in the video decoder", _APPLICATION),
     48: Meaning("fail", "a double-bit ECC error", RESET),
-    61: Meaning("fail", "a breakpoint of the micro-controller", RESET),
     62: Meaning("fail", "a halt of the micro-controller", RESET),
     63: Meaning("warn", "a row of memory marked for remapping", _WHEN_IDLE),
     64: Meaning("fail", "a failure to remap a row of memory", REPLACE),
@@ -40,6 +39,10 @@ _XIDS = {
     140: Meaning("fail", "an unrecovered ECC error", RESET),
     143: Meaning("fail", "a failure to initialise the GPU", RESET),
 }
+# The other codes by the immediate action in NVIDIA's catalogue: reset the GPU, restart the application, or none.
+_NEED_RESET = {46, 136, 155, 156, 158}
+_OF_APPLICATIONS = {11, 25, 39, 40, 41, 60, 69, 70, 71, 72, 75, 76, 77, 80, 82, 83, 84, 85, 86, 88, 89, *range(96, 106)}
+_HARMLESS = {14, 37, 38, 44, 66, 67, 93, 106, 107, 108, 121, 137, 141, 152, 153, 157, 160, 161}
 _NVLINK_5 = range(144, 151)
 _RECOVERY_ACTION = 154
 
@@ -51,4 +54,10 @@ def meaning_of(code: int, details: str) -> Meaning:
         if "None" in details.rpartition(" to ")[2]:
             return Meaning("info", "the driver no longer asks for a recovery", "")
         return Meaning("fail", "the driver asks for a reset or a reboot", RESET)
+    if code in _NEED_RESET:
+        return Meaning("fail", "an error that only a reset clears", RESET)
+    if code in _OF_APPLICATIONS:
+        return Meaning("info", "an error that ends only the application", _APPLICATION)
+    if code in _HARMLESS:
+        return Meaning("info", "an event that needs no action", "")
     return _XIDS.get(code, Meaning("warn", "an error of the driver or the device", _WHEN_IDLE))

@@ -26,6 +26,7 @@ _ROLES = {
 }
 # These are attributes even where they look like numbers.
 _ATTRIBUTE = re.compile(
+    r"(?!.*(per_|time|bw|bandwidth|flops|latency))"
     r"(.*_)?(sku|rack|row|slot|pod|zone|room|cabinet|chassis|position|switch|leaf|partition|cluster|site|group|model"
     r"|type|vendor|generation|batch|year|driver|firmware|bios|vbios|bmc|cuda|rocm|torch|ofed|os|version|serial|uuid"
     r"|id|ip|tag|number)|kernel|unit_u|u"
@@ -36,6 +37,7 @@ _BOOKKEEPING = re.compile(
 _SAME_ATTRIBUTE = {"driver_version": "driver", "firmware_version": "firmware", "torch_version": "torch"}
 _DEVICE = re.compile(r"(?:(gpu|cuda|card)|(nic|ib|mlx5|nvme))?[ _:]?([0-9]{1,4})(?:\.0)?", re.IGNORECASE)
 _FAILED = re.compile(r"fail(ed|ure)?|error|faulty|timeout", re.IGNORECASE)
+_WITH_UNIT = re.compile(r"[0-9.,]+ ?(%|[kmgt]i?b(/s|ps)|[mnu]?s|[gt]flops?(/s)?)", re.IGNORECASE)
 _TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
 
 
@@ -105,15 +107,29 @@ def _understand(file: File, sheet: Sheet) -> _Table:
             facts.append(column)
             continue
         numbers = numbers_in(column, sheet.semicolons)
-        if np.isinf(numbers)[column.codes].sum() > np.isfinite(numbers)[column.codes].sum() and "/" not in name:
+        if "/" not in name and _is_text(column, numbers):
             facts.append(column)
         else:
             figures.append(_figures(column, numbers, None))
     return _Table(file, role, figures, facts)
 
 
+def _is_text(column: Column, numbers: Floats) -> bool:
+    """A column of figures may hold many errors, or units; to take it for text would hide those."""
+    mostly = np.isinf(numbers)[column.codes].sum() > 4 * np.isfinite(numbers)[column.codes].sum()
+    return bool(mostly) and not any(map(_WITH_UNIT.fullmatch, column.texts()))
+
+
+def _as_key(name: str) -> str:
+    """A unit's slash is not the one between benchmark and metric: "Copy (GB/s)" becomes "Copy_GB_s"."""
+    return re.sub(r"[\s(\[]+", "_", re.sub(r"/(?=s(ec)?[)\]]?\Z)", "_", name)).rstrip(")]")
+
+
 def _figures(column: Column, numbers: Floats, metric: Column | None) -> _Figures:
-    name = re.sub(r"\s+", "_", column.name.strip().lower())
+    name = column.name.strip()
+    # Rules match BENCHMARK/METRIC as it is spelt, so there the case stays, unless it is only a header's style.
+    if "/" not in _as_key(name) or name in (name.upper(), name.title(), name.capitalize()):
+        name = name.lower()
     return _Figures(column, numbers, metric or Column(name, [name], np.zeros_like(column.codes)))
 
 
@@ -153,8 +169,10 @@ def _keys(
         _, first_rows, codes = np.unique(combined, return_index=True, return_inverse=True)
         key_of[:, number] = codes + len(keys)
         # Samples are numbered behind a benchmark's name, so a metric that has none stands in for it.
+        metrics = list(map(_as_key, metrics))
         nameless = not all("/" in metric for metric in metrics if metric)
-        repeated = nameless and len(np.unique(codes * (node_of.max(initial=0) + 1) + node_of)) < len(codes)
+        cells = (codes * (node_of.max(initial=0) + 1) + node_of)[np.isfinite(figures.numbers)[figures.column.codes]]
+        repeated = nameless and len(np.unique(cells)) < len(cells)
         for row in first_rows.tolist():
             spelt = "/".join(filter(None, [benchmarks[benchmark_of[row]], metrics[metric_of[row]] or "value"]))
             benchmark, _, metric = spelt.rpartition("/")
