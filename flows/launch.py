@@ -28,6 +28,33 @@ def run_nightly(**parameters: Any) -> Digest:
     return digest
 
 
+def run_after_change(**parameters: Any) -> Digest:
+    with prefect_server():
+        from fleetvet.flows.after_change import after_change
+
+        digest: Digest = after_change(**parameters, return_state=True).result()  # type: ignore[assignment]
+    return digest
+
+
+def require_server() -> str:
+    """The URL of the configured server, which answers and lets us in."""
+    import httpx
+    from prefect.client.orchestration import get_client
+    from prefect.settings import get_current_settings
+
+    if not (url := get_current_settings().api.url):
+        raise InputError("set PREFECT_API_URL to the server's address, such as http://head:4200/api; or fleetvet serve")
+    try:
+        with get_client(sync_client=True) as client:
+            if error := client.api_healthcheck():
+                raise InputError(f"the Prefect server at {redact(url)} does not answer: {error}")
+            client.read_work_pools(limit=1)
+    except httpx.HTTPStatusError as error:
+        hint = "set PREFECT_API_AUTH_STRING" if error.response.status_code == 401 else "its URL must end in /api"
+        raise InputError(f"the Prefect server at {redact(url)} says {error.response.status_code}; {hint}") from error
+    return redact(url)
+
+
 @contextmanager
 def prefect_server() -> Iterator[None]:
     for name, value in _DEFAULTS.items():

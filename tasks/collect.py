@@ -1,9 +1,15 @@
 from prefect import get_run_logger
 
+from fleetvet.launch.dispatch import Launched
+from fleetvet.repair import stages as after
+from fleetvet.repair.change import Change
 from fleetvet.store.stages import Run, store_collection
 from fleetvet.tasks.stage import stage
 
 
 @stage("collect")
-def collect(run: Run, more_sources: list[str]) -> None:
-    get_run_logger().info("Collected %d nodes", store_collection(run, more_sources))
+def collect(run: Run, launched: Launched | None, change: Change | None = None) -> None:
+    if change:
+        after.store_collection(run, change, launched or Launched())
+    else:
+        get_run_logger().info("Collected %d nodes", store_collection(run, launched))

@@ -1,13 +1,19 @@
 from pathlib import Path
 
+from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
 from fleetvet.publish import stage as engine
 from fleetvet.publish.digest import Digest, digest_of
+from fleetvet.publish.key_plot import key_plot_markdown
 from fleetvet.publish.markdown import summary_markdown
+from fleetvet.publish.news import news_of
 from fleetvet.publish.results import Results
 from fleetvet.records import name_device
+from fleetvet.repair import stages as after
+from fleetvet.repair.change import Change
 from fleetvet.store.stages import Run, commit
+from fleetvet.tasks.notify import notify
 from fleetvet.tasks.stage import stage
 
 MOST_ROWS = 1000  # worst first; the files hold all
@@ -15,14 +21,22 @@ MOST_ROWS = 1000  # worst first; the files hold all
 
 # Never retried: the run can be committed only once.
 @stage("publish", retries=0)
-def publish(run: Run) -> Digest:
-    results = commit(run)
+def publish(run: Run, change: Change | None = None) -> Digest:
+    results = after.commit(run, change) if change else commit(run)
     files = engine.publish(results, Path(run.config.out), run.config.not_evidence)
     _create_artifacts(results)
-    return digest_of(results, run.config.out, files)
+    digest = digest_of(results, run.config.out, files)
+    news = news_of(results) if run.config.notify else ""
+    for problem in notify(run.config.notify, digest.headline, news) if news else ():
+        get_run_logger().error(problem)
+        digest.notes.append(problem)
+    return digest
 
 
 def _create_artifacts(results: Results) -> None:
+    if results.answer:  # under a key of its own, so that the fleet's latest verdicts stay on top
+        create_markdown_artifact(summary_markdown(results), "fleetvet-after-change", " ".join(results.notes))
+        return
     verdicts = [
         {"node": node, "verdict": verdict, "age": results.age_of(node), "why": ". ".join(results.causes.get(node, []))}
         for node, verdict in list(results.verdicts.verdict.items())[:MOST_ROWS]
@@ -38,3 +52,5 @@ def _create_artifacts(results: Results) -> None:
     create_table_artifact(verdicts, "fleetvet-verdicts", results.verdicts.headline)
     create_table_artifact(findings, "fleetvet-findings", "Findings, worst first")
     create_markdown_artifact(summary_markdown(results), "fleetvet-summary", "Summary")
+    if plot := key_plot_markdown(results):
+        create_markdown_artifact(plot, "fleetvet-plot", "The fleet at a glance")

@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,6 +15,11 @@ Result = TypeVar("Result")
 
 MOST_WORKERS = 16  # past this, starting processes costs more than a fleet's parsing
 
+# Set by `fleetvet.cluster` while a dask.distributed cluster is in use.
+CLUSTER: ContextVar[Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]] | None] = ContextVar(
+    "cluster", default=None
+)
+
 
 def workers() -> int:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
@@ -22,6 +28,12 @@ def workers() -> int:
 
 def compute(function: Callable[[Item], Result], items: Sequence[Item], processes: bool = False) -> list[Result]:
     """`function` of each item, in order. Parsing holds the GIL and needs `processes`; numpy does well on threads."""
+    on_cluster = CLUSTER.get()
+    return on_cluster(function, items) if on_cluster else compute_here(function, items, processes)
+
+
+def compute_here(function: Callable[[Item], Result], items: Sequence[Item], processes: bool = False) -> list[Result]:
+    """Never on a cluster: for work on this machine's files or memory."""
     import dask
     from dask.task_spec import Task
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from fleetvet import __version__
-from fleetvet.cli import baseline, bundle, cache, fleet, history, result, trace, verify
+from fleetvet.cli import baseline, bundle, cache, fleet, history, operate, result, trace, verify
 from fleetvet.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -33,6 +33,8 @@ def _fleetvet(
 
 
 for command in (fleet.demo, fleet.run, fleet.check, verify.verify, history.history, history.clear, trace.trace):
+    app.command()(command)
+for command in (operate.after_change, operate.serve, operate.deploy, operate.worker, operate.doctor):
     app.command()(command)
 for name, group in {"baseline": baseline, "bundle": bundle, "cache": cache, "result": result}.items():
     app.add_typer(group.app, name=name)

@@ -40,6 +40,7 @@ def check(
     """Judge results at once, with no Prefect and no store."""
     from fleetvet import check as engine
     from fleetvet.cli.terminal import show_digest, showing_progress
+    from fleetvet.cluster import on_cluster
     from fleetvet.config import load_config
     from fleetvet.publish.digest import digest_of
     from fleetvet.publish.stage import publish
@@ -47,7 +48,7 @@ def check(
     settings = load_config(config, sources=sources, rules=rules, baseline=baseline, out=out)
     if not settings.sources:
         raise InputError(_NO_SOURCE)
-    with showing_progress():
+    with showing_progress(), on_cluster(settings.dask, settings.sources):
         results = engine.check(settings)
         digest = digest_of(results, settings.out, publish(results, Path(settings.out), settings.not_evidence))
     show_digest(digest)
@@ -70,16 +71,16 @@ def demo(
 
 def _run(config: Path | None, **overrides: Any) -> None:
     from fleetvet.cli.terminal import show_digest, showing_progress
-    from fleetvet.collect.sources import check_exist
     from fleetvet.config import load_config
     from fleetvet.flows.launch import run_nightly
+    from fleetvet.gather.arrivals import check_sources
     from fleetvet.inputs import Inputs
 
     # Slips are told now, not after the seconds that Prefect needs to start.
     settings = Inputs.read(load_config(config, **overrides)).config
     if not settings.sources and not settings.verify:
         raise InputError(_NO_SOURCE)
-    check_exist(settings.sources)
+    check_sources(settings)
     with showing_progress():
         digest = run_nightly(config=str(config.absolute()) if config else "", **overrides)
     show_digest(digest)

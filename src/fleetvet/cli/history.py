@@ -22,8 +22,8 @@ def history(
     from fleetvet.store.history import history_of
 
     opened = open_store(config, store)
-    rows = []
-    for night in history_of(opened, node, last):
+    nights, rows = history_of(opened, node, last), []
+    for night in nights:
         loss = ""
         if worst := night.worst:
             loss = f"{worst['score']:.1%} {name_device(worst['device_kind'], worst['device'])} {worst['benchmark']}"
@@ -34,8 +34,13 @@ def history(
         for it in opened.records("clearances")
         if node in it["nodes"] and datetime.fromisoformat(it["at"]) >= rows[0][0]
     ]
+    rows += [
+        (datetime.fromisoformat(it["at"]), plain("changed"), "", f"{it['part']}: {it['reason']}")
+        for it in opened.records("changes")
+        if node in it["nodes"] and it["run"] >= nights[0].run
+    ]
     table = new_table("As of (UTC)", "Verdict", "Largest loss", "Findings")
-    for moment, verdict, loss, findings in sorted(rows, key=lambda row: row[0]):
+    for moment, verdict, loss, findings in sorted(rows, key=lambda row: (row[0], row[1].plain != "changed")):
         table.add_row(f"{moment:%Y-%m-%d %H:%M}", verdict, plain(loss), plain(findings))
     show(table)
 

@@ -1,26 +1,16 @@
 """A fleet's configuration file. docs/configuration.md explains each key."""
 
-import re
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    ValidationInfo,
-    model_validator,
-)
+from pydantic import Field, ValidationError, model_validator
 
 from fleetvet.config.evidence import EvidenceRules
 from fleetvet.config.operation import Operation
-from fleetvet.config.types import Location, NodeSet, NodeSets, OneOrMore, Regex, Section, Share, from_the_file
-from fleetvet.errors import InputError, suggest
+from fleetvet.config.types import Location, NodeSet, NodeSets, OneOrMore, Regex, Section, Share
+from fleetvet.errors import InputError
 from fleetvet.nodesets import expand
 from fleetvet.urls import absolute
 from fleetvet.yamlfile import read_yaml
@@ -81,8 +71,9 @@ class Config(Operation, EvidenceRules):
 def load_config(path: Path | None, **overrides: str | Sequence[str] | None) -> Config:
     """Relative paths in the file start at the file, and those in `overrides` at the current folder."""
     document = (read_yaml(path) if path else None) or {}
-    if isinstance(document, dict) and document.get("verify", {}) is None:
-        document["verify"] = {}  # an empty section asks for the defaults
+    for section in ("verify", "slurm"):
+        if isinstance(document, dict) and document.get(section, {}) is None:
+            document[section] = {}  # an empty section asks for the defaults
     try:
         config = Config.model_validate(document, context=path and path.absolute().parent)
     except ValidationError as error:

@@ -24,7 +24,9 @@ def digest_of(results: Results, out: str, files: list[str]) -> Digest:
     rows = [(node, verdicts.verdict[node], causes) for node, causes in list(results.causes.items())[:MOST_ROWS]]
     notes = [f"Fleet ({it.severity}): {it.message}" for it in results.fleet_findings[:MOST_ROWS]]
     notes += filter(None, [results.drain_withheld, *results.notes])
-    if results.proposal_number:
+    if results.answer:
+        notes += [*results.answer.new_parts[:MOST_ROWS], f"Stored as run {results.run}. Before and after: summary.md."]
+    elif results.proposal_number:
         notes.append(f"Stored as run {results.run}, with baseline proposal {results.proposal_number}.")
     elif results.run:
         notes.append(f"Stored as run {results.run}. No node was left to propose a baseline from.")

@@ -4,17 +4,22 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from fleetvet.baseline.stage import Proposal
 from fleetvet.diagnose.causes import causes_of
 from fleetvet.diagnose.stage import Diagnosis
 from fleetvet.fleet import Fleet
+from fleetvet.gather.layers import newest_tests
 from fleetvet.memory.past import Past
 from fleetvet.memory.recurring import Change, changes
 from fleetvet.records import Finding, counted
 from fleetvet.summarize.stage import Summaries
 from fleetvet.verdicts import Verdicts
+
+if TYPE_CHECKING:
+    from fleetvet.gather.carry import Attendance
+    from fleetvet.repair.answer import Answer
 
 # When more than this share of such a fleet fails anew, the test is the likelier fault.
 MOST_NEW_FAILURES = 0.25
@@ -32,6 +37,8 @@ class Results:
     run: str | None = None  # in the store
     proposal_number: int | None = None
     already_drained: dict[str, str] = field(default_factory=dict)  # by node, the scheduler's reason
+    attendance: "Attendance | None" = None  # of a run that carries verdicts over
+    answer: "Answer | None" = None  # of a run after a change
 
     @property
     def verdicts(self) -> Verdicts:
@@ -52,8 +59,7 @@ class Results:
     @cached_property
     def measured_at(self) -> dict[str, datetime]:
         """Of each node's newest evidence."""
-        times = sorted((it.measured_at, it.node) for it in self.fleet.evidence if it.node and it.status != "ignored")
-        return {node: datetime.fromtimestamp(int(time), UTC) for node, time in {n: t for t, n in times if t}.items()}
+        return {node: datetime.fromtimestamp(int(time), UTC) for node, time in newest_tests(self.fleet).items() if time}
 
     @cached_property
     def ignored_files(self) -> list[str]:
@@ -82,11 +88,14 @@ class Results:
     @property
     def notes(self) -> list[str]:
         """Sentences about the run as a whole, for the top of each report."""
+        if self.answer:
+            return self.answer.sentences
+        attendance = [f"{self.attendance}."] if self.attendance else []
         if not self.past.runs:
-            return []
+            return attendance
         counts = Counter(self.changes.values())
         told = ", ".join(f"{counts[change]} {change}" for change in get_args(Change))
-        return [f"Since the last run: {told}."]
+        return [*attendance, f"Since the last run: {told}."]
 
     def age_of(self, node: str) -> str:
         """Of its newest evidence, such as "3 h"."""

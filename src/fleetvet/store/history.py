@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from fleetvet.errors import InputError, suggest
 from fleetvet.memory.scores import LIFETIME_ERRORS
-from fleetvet.parallel import compute
+from fleetvet.parallel import compute_here
 from fleetvet.records import Finding, Verdict
 from fleetvet.store.run import RunFolder
 from fleetvet.store.store import Store
@@ -30,7 +30,7 @@ def history_of(store: Store, node: str, last: int) -> list[Night]:
     nights: list[Night] = []
     runs = store.runs()
     for end in range(len(runs), 0, -last):
-        nights[:0] = filter(None, compute(partial(_night, store, node), runs[max(0, end - last) : end]))
+        nights[:0] = filter(None, compute_here(partial(_night, store, node), runs[max(0, end - last) : end]))
         if len(nights) >= last:
             break
     if not nights:

@@ -1,28 +1,38 @@
 """What a run needs to know of the runs before it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
-from datetime import datetime
+from datetime import UTC, datetime
+
+import pyarrow as pa
 
 from fleetvet.errors import InputError
+from fleetvet.fleet import Fleet
 from fleetvet.memory.past import REMEMBERED_RUNS, OpenFailure, Past, PastRun
 from fleetvet.memory.recurring import opens_a_failure
-from fleetvet.records import Attribute, Finding, Severity
+from fleetvet.records import Finding, Severity
 from fleetvet.store.baselines import in_force
 from fleetvet.store.run import RunFolder
-from fleetvet.store.store import Document, Store
+from fleetvet.store.store import AFTER_CHANGE, Document, Store
 
 
-def recall(store: Store) -> Past:
-    """A damaged old run costs the memory of that run, not tonight's verdicts."""
-    runs, findings = [], []
-    for run in store.runs()[-REMEMBERED_RUNS:]:
+def recall(store: Store, tonight: Mapping[str, float] | None = None) -> Past:
+    """A damaged old run costs the memory of that run, not tonight's verdicts.
+
+    Given when each node was last measured, only the last verdict on the same evidence is recalled: evidence that was
+    carried over or read again is no new night.
+    """
+    runs, findings, seen = [], [], {}
+    if tonight:
+        seen = {node: round(seconds * 1e6) for node, seconds in tonight.items()}
+    for run in _remembered(store):
         try:
-            runs.append(_past_run(RunFolder.committed(store, run)))
+            runs.append(_past_run(RunFolder.committed(store, run), None if tonight is None else seen))
         except InputError as error:
             findings.append(_forgotten(error, "info", "trends leave this run out"))
     failures, unreadable = open_failures(store)
-    return Past(runs, in_force(store), failures, findings + unreadable)
+    return Past(runs[::-1], in_force(store), failures, findings + unreadable)
 
 
 def open_failures(store: Store) -> tuple[list[OpenFailure], list[Finding]]:
@@ -35,28 +45,56 @@ def open_failures(store: Store) -> tuple[list[OpenFailure], list[Finding]]:
         except InputError as error:
             findings.append(_forgotten(error, "unknown", "a correctness failure of this run would be missed"))
             continue
-        as_of = datetime.fromisoformat(manifest["as_of"])
         for failure in manifest["correctness_failures"]:
+            as_of = datetime.fromisoformat(failure["at"])
             finding = Finding(**failure["finding"])
             if finding.node not in cleared_at or cleared_at[finding.node] < as_of:
                 failures.append(OpenFailure(as_of, finding, failure["uuid"]))
     return failures, findings
 
 
-def failures_to_record(findings: Sequence[Finding], attributes: Sequence[Attribute]) -> list[Document]:
+def failures_to_record(findings: Sequence[Finding], fleet: Fleet, as_of: datetime) -> list[Document]:
     """For the manifest, the first of each check and device, so that no run's tables need be opened to find them."""
-    uuids = {(item.node, item.device): item.value for item in attributes if item.name == "uuid"}
+    uuids = {(item.node, item.device): item.value for item in fleet.attributes if item.name == "uuid"}
     first = {(it.node, it.check, it.device): it for it in reversed(findings) if opens_a_failure(it)}
-    return [{"finding": asdict(it), "uuid": uuids.get((it.node or "", it.device))} for it in first.values()]
+    # Dated by its evidence, so that reading the same file after the repair does not open it again.
+    times = {(item.node, item.path): item.measured_at for item in fleet.evidence} if first else {}
+    now = as_of.timestamp()
+    return [
+        {
+            "finding": asdict(it),
+            "uuid": uuids.get((it.node or "", it.device)),
+            "at": datetime.fromtimestamp(min(times.get((it.node, it.evidence or "")) or now, now), UTC).isoformat(),
+        }
+        for it in first.values()
+    ]
 
 
 def clear(store: Store, nodes: Sequence[str], reason: str, at: datetime, by: str) -> None:
     store.append("clearances", {"nodes": list(nodes), "reason": reason, "at": at.isoformat(), "by": by})
 
 
-def _past_run(folder: RunFolder) -> PastRun:
+def _remembered(store: Store) -> list[str]:
+    """Newest first. A day of repairs does not push the nights out."""
+    runs: list[str] = []
+    nights = 0
+    for run in reversed(store.runs()):
+        if nights == REMEMBERED_RUNS:
+            break
+        runs.append(run)
+        with suppress(InputError):  # `open_failures` reports it
+            nights += store.manifest(run)["kind"] != AFTER_CHANGE
+    return runs
+
+
+def _past_run(folder: RunFolder, later: dict[str, int] | None) -> PastRun:
+    """`later` holds the time of each node's evidence in the runs after this one, and is brought up to date."""
     verdicts, scores = folder.read("verdicts"), folder.read("scores", ["track", "score"])
     by_node = dict(zip(verdicts["node"].to_pylist(), verdicts["verdict"].to_pylist(), strict=True))
+    if later is not None:
+        times = dict(zip(by_node, verdicts["measured_at"].cast(pa.int64()).to_pylist(), strict=True))
+        by_node = {node: it for node, it in by_node.items() if not times[node] or times[node] != later.get(node)}
+        later |= {node: time for node, time in times.items() if time}
     return PastRun(verdicts["as_of"][0].as_py(), by_node, scores["track"].to_numpy(), scores["score"].to_numpy())
 
 

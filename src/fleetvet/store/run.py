@@ -1,5 +1,6 @@
 """One run's folder: what each stage writes there, and reading it back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -9,9 +10,10 @@ import pyarrow as pa
 from fleetvet.baseline.baseline import GroupBaseline
 from fleetvet.baseline.stage import Proposal
 from fleetvet.diagnose.stage import Diagnosis
+from fleetvet.errors import InputError
 from fleetvet.fleet import Fleet, Indices
 from fleetvet.memory.scores import Scores, Subject
-from fleetvet.parallel import compute
+from fleetvet.parallel import compute_here
 from fleetvet.records import Attribute, Evidence
 from fleetvet.store import tables
 from fleetvet.store.store import Store
@@ -61,14 +63,19 @@ class RunFolder:
             table = pa.table(repeat_rows(nodes, rows) | repeat_rows(keys, columns) | cells)
             self.write(f"measurements/part-{start // step:05d}", table)
 
-        compute(write_part, range(0, len(fleet.nodes), step))
+        compute_here(write_part, range(0, len(fleet.nodes), step))
 
-    def read_fleet(self) -> Fleet:
-        nodes, keys = self.read("nodes")["node"].to_pylist(), self.read("keys")["key"].to_pylist()
-        evidence = [
+    def read_evidence(self) -> list[Evidence]:
+        return [
             Evidence(node, path, reader, moment.timestamp(), status, proves, tuple(group))
             for _, node, path, reader, moment, status, proves, group in rows_of(tables.EVIDENCE, self.read("evidence"))
         ]
+
+    def read_fleet(self) -> Fleet:
+        nodes, keys = self.read("nodes")["node"].to_pylist(), self.read("keys")["key"].to_pylist()
+        evidence, parts = self.read_evidence(), self.store.files(f"{self.folder}/measurements")
+        if nodes and not parts:
+            raise InputError(f"{self.store.url}/{self.folder}: its measurements are gone")
         attributes = [Attribute(*row) for row in rows_of(tables.ATTRIBUTES, self.read("attributes"))]
         values = np.full((len(nodes), len(keys)), np.nan)
         findings = findings_in(self.read("reader_findings"))
@@ -82,7 +89,7 @@ class RunFolder:
             if (origin := table["evidence_id"].to_numpy() - first_evidence[rows]).any():
                 fleet.origin[rows, columns] = origin
 
-        compute(read_part, self.store.files(f"{self.folder}/measurements"))
+        compute_here(read_part, parts)
         return fleet
 
     def write_summaries(self, summaries: Summaries) -> None:
@@ -95,10 +102,14 @@ class RunFolder:
         rule_rows = [RuleRow(*row) for row in rows_of(tables.RULE_SUMMARIES, self.read("rule_summaries"))]
         return Summaries(table["key"].to_pylist(), statistics, rule_rows)
 
-    def write_diagnosis(self, diagnosis: Diagnosis, as_of: datetime) -> None:
+    def write_diagnosis(self, diagnosis: Diagnosis, as_of: datetime, measured_at: Mapping[str, float]) -> None:
         verdicts, scores = diagnosis.verdicts, diagnosis.scores
         moment = as_of.astimezone(UTC)
-        rows = ((node, verdict, diagnosis.peer_group.get(node), moment) for node, verdict in verdicts.verdict.items())
+        micros = {node: round(seconds * 1e6) for node, seconds in measured_at.items()}
+        rows = (
+            (node, verdict, diagnosis.peer_group.get(node), moment, micros.get(node))
+            for node, verdict in verdicts.verdict.items()
+        )
         self.write("verdicts", table_of(tables.VERDICTS, rows))
         self.write("findings", findings_table(verdicts.all_findings()))
         columns = repeat_rows(table_of(tables.NODES, zip(scores.nodes)), scores.node)
@@ -107,7 +118,7 @@ class RunFolder:
 
     def read_diagnosis(self) -> Diagnosis:
         nodes = self.read("nodes")["node"].to_pylist()
-        groups = {node: group for node, _, group, _ in rows_of(tables.VERDICTS, self.read("verdicts")) if group}
+        groups = {node: group for node, _, group, *_ in rows_of(tables.VERDICTS, self.read("verdicts")) if group}
         table = self.read("scores")
         # A subject's scores lie together.
         described = table.select(tables.SUBJECTS.names).to_pandas().fillna({"device_kind": "", "device": -1})

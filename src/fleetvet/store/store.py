@@ -16,6 +16,7 @@ from fleetvet.errors import InputError
 from fleetvet.urls import open_filesystem, redact
 
 FORMAT = 1
+NIGHTLY, AFTER_CHANGE = "nightly", "after-change"  # the kinds of run
 ABANDONED_AFTER = timedelta(days=7)
 _MARKER = "fleetvet-store.json"
 _MANIFEST = "manifest.json"
@@ -62,9 +63,14 @@ class Store:
             if self._local or not self._is_whole(run):
                 self._fs.rm(self._path(self.pending(run)), recursive=True)
 
-    def runs(self) -> list[str]:
+    def runs(self, before: datetime | None = None) -> list[str]:
         """The committed ones, oldest first."""
-        return [run for run in self._list("runs") if _RUN_ID.fullmatch(run) and self._is_whole(run)]
+        begun = (run for run in self._list("runs") if _RUN_ID.fullmatch(run) and not (before and run >= _stamp(before)))
+        return [run for run in begun if self._is_whole(run)]
+
+    def remove(self, name: str) -> None:
+        with self._naming(name):
+            self._fs.rm(self._path(name), recursive=True)
 
     def manifest(self, run: str) -> Document:
         return self.read_json(f"runs/{run}/{_MANIFEST}")
@@ -104,6 +110,9 @@ class Store:
         path = self._path(name)
         folder, _, base = path.rpartition("/")
         with self._naming(name):
+            if "s3" in self._fs.protocol:  # it has no folders, and an object appears whole
+                self._fs.pipe_file(path, content, mode="create" if only_new else "overwrite")
+                return
             self._fs.makedirs(folder, exist_ok=True)
             if only_new and not self._local:
                 self._fs.pipe_file(path, content, mode="create")

@@ -32,7 +32,18 @@ _FINDING_TYPES = {"device": _WHOLE, "metric_count": _WHOLE} | dict.fromkeys(
     ("value", "reference", "deviation", "loss"), _REAL
 )
 FINDINGS = pa.schema([(field.name, _FINDING_TYPES.get(field.name, _TEXT)) for field in fields(Finding)])
-VERDICTS = pa.schema([("node", _TEXT), ("verdict", _TEXT), ("peer_group", _TEXT), ("as_of", _TIME)])
+VERDICTS = pa.schema(
+    [("node", _TEXT), ("verdict", _TEXT), ("peer_group", _TEXT), ("as_of", _TIME), ("measured_at", _TIME)]
+)
+BEFORE_AFTER = pa.schema(
+    [
+        *[(name, _TEXT) for name in ("node", "benchmark", "metric")],
+        *_DEVICE,
+        *[(name, _REAL) for name in ("before", "after", "peers", "loss")],
+        ("readings", _WHOLE),
+        ("warn_only", pa.bool_()),
+    ]
+)
 SUBJECTS = pa.schema([("peer_group", _TEXT), ("benchmark", _TEXT), ("part", _TEXT), *_DEVICE, ("reference", _TEXT)])
 RULE_SUMMARIES = pa.schema([*[(name, _TEXT) for name in ("rule", "category", "metric", "statistic")], ("value", _REAL)])
 BASELINE = pa.schema([("peer_group", _TEXT), ("key", _TEXT), ("value", _REAL), ("centre", _REAL), ("spread", _REAL)])

@@ -1,0 +1,1 @@
+"""prefect.yaml, and what starts a worker on a node."""

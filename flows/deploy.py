@@ -1,0 +1,76 @@
+"""Registering deployments/prefect.yaml on a server."""
+
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import yaml
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.actions import WorkPoolCreate
+from prefect.client.schemas.objects import ConcurrencyLimitConfig
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.deployments.runner import EntrypointType, RunnerDeployment
+from prefect.events import DeploymentEventTrigger
+from prefect.exceptions import ObjectAlreadyExists
+from prefect.schedules import Cron
+from pydantic import ValidationError
+
+from fleetvet import __version__
+from fleetvet.config import Config, load_config
+from fleetvet.errors import InputError
+from fleetvet.inputs import Inputs
+from fleetvet.tasks.notify import AppriseUrl
+from fleetvet.tasks.registry import POOL, register
+
+# With no variables, whoever starts a run cannot give it a command or a folder.
+_JOB_TEMPLATE = {"job_configuration": {"stream_output": True}, "variables": {"type": "object", "properties": {}}}
+
+
+def deployable(path: Path) -> Config:
+    config = Inputs.read(load_config(path)).config
+    if not config.sources and not config.verify:
+        raise InputError(f"{path}: there is nothing to judge; give `sources` or `verify`")
+    try:
+        CronSchedule(cron=config.schedule.cron, timezone=config.schedule.timezone)
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise InputError(f"{path}: schedule: {cause}") from error
+    return config
+
+
+def deploy(path: Path) -> list[str]:
+    """Returns the deployments' names. Repeating it updates them."""
+    config = deployable(path)
+    create_pool()
+    register(path, config)
+    AppriseUrl.register_type_and_schema()
+    entries = yaml.safe_load((files("fleetvet.deployments") / "prefect.yaml").read_text())["deployments"]
+    deployments = [_deployment(entry, config) for entry in entries]
+    for deployment in deployments:
+        deployment.apply()
+    return [deployment.full_name for deployment in deployments]
+
+
+def create_pool() -> None:
+    with get_client(sync_client=True) as client, suppress(ObjectAlreadyExists):
+        client.create_work_pool(WorkPoolCreate(name=POOL, type="process", base_job_template=_JOB_TEMPLATE))
+
+
+def _deployment(entry: dict[str, Any], config: Config) -> RunnerDeployment:
+    when, limit = config.schedule, entry.get("concurrency_limit")
+    return RunnerDeployment.from_flow(
+        resolve_name(entry["entrypoint"]),
+        name=entry["name"],
+        description=entry["description"],
+        version=__version__,
+        work_pool_name=entry["work_pool"]["name"],
+        work_queue_name=entry["work_pool"]["work_queue_name"],
+        schedules=[Cron(when.cron, timezone=when.timezone, slug=it["slug"]) for it in entry.get("schedules", [])]
+        or None,
+        concurrency_limit=limit and ConcurrencyLimitConfig(**limit),
+        triggers=[DeploymentEventTrigger(**trigger) for trigger in entry.get("triggers", [])],
+        enforce_parameter_schema=entry.get("enforce_parameter_schema", True),
+        entrypoint_type=EntrypointType.MODULE_PATH,
+    )

@@ -1,0 +1,45 @@
+"""The flows as a server runs them. They take no path: a configuration names programs, and a parameter must not."""
+
+from typing import Any
+
+from prefect import flow
+from prefect.client.schemas.objects import FlowRun, State
+
+from fleetvet.config.operation import Depth, Part
+from fleetvet.flows.stages import BROKEN, judge_change, judge_fleet, name_after_change, name_nightly
+from fleetvet.publish.digest import Digest
+from fleetvet.tasks.notify import notify
+from fleetvet.tasks.registry import deployed_config, registered
+
+
+def _tell(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
+    """From the server's copy of the configuration, since the file may be what broke."""
+    notify((registered() or {}).get("notify", []), BROKEN, f"{flow_run.name}: {state.message}")
+
+
+@flow(name="fleetvet-nightly", flow_run_name=name_nightly, persist_result=False, on_failure=[_tell], on_crashed=[_tell])
+def nightly() -> State[Digest]:
+    """Test the idle nodes, judge every node, and propose the next baseline."""
+    return judge_fleet(deployed_config(), deployed=True)
+
+
+@flow(
+    name="fleetvet-after-change",
+    flow_run_name=name_after_change,
+    persist_result=False,
+    on_failure=[_tell],
+    on_crashed=[_tell],
+)
+def after_change(
+    nodes: str, reason: str, part: Part = "other", depth: Depth = "standard", changed_at: str = ""
+) -> State[Digest]:
+    """Test nodes after a repair, and answer "return to service" or "keep out".
+
+    Args:
+        nodes: A node, or a node set such as gpu[001-004,017].
+        reason: What was done, or the ticket's number. It is kept in each node's history.
+        part: What changed. It picks the checks, and a part that no check covers is not cleared.
+        depth: By default quick soaks for 10 seconds, standard for 2 minutes and deep for 15, each with more shapes.
+        changed_at: When the work ended, such as 2027-01-31T14:00 (UTC). Empty means now. Older evidence never counts.
+    """
+    return judge_change(deployed_config(), nodes, reason, part, depth, changed_at, own_folder=True)

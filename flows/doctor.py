@@ -1,0 +1,58 @@
+"""The checks of `fleetvet doctor` that ask the Prefect server."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from prefect.client.orchestration import get_client
+from prefect.exceptions import ObjectNotFound
+
+from fleetvet.config import Config
+from fleetvet.doctor import Check, examine
+from fleetvet.errors import InputError
+from fleetvet.flows.deploy import deployable
+from fleetvet.flows.launch import require_server
+from fleetvet.nodesets import fold
+from fleetvet.tasks.notify import load_notifier
+from fleetvet.tasks.registry import HEAD_QUEUE, has_worker, queue_of, registered
+
+
+def examine_server(path: Path | None, config: Config) -> Iterator[Check]:
+    yield (server := examine("server", require_server))
+    if not server.ok or not path:
+        return
+    yield examine("deployments", partial(_deployments, path))
+    yield examine("workers", partial(_workers, config))
+    for name in config.notify:
+        yield examine("notify", partial(_notifier, name))
+
+
+def _deployments(path: Path) -> str:
+    wanted, advice = deployable(path).schedule, f"run fleetvet deploy --config {path}"
+    try:
+        with get_client(sync_client=True) as client:
+            nightly = client.read_deployment_by_name("fleetvet-nightly/nightly")
+    except ObjectNotFound as error:
+        raise InputError(f"there are none; {advice}") from error
+    if (deployed := (registered() or {}).get("path")) not in (None, str(path.absolute())):
+        raise InputError(f"they use {deployed}; {advice}")
+    active = [(getattr(it.schedule, "cron", ""), it.schedule.timezone) for it in nightly.schedules if it.active]
+    if nightly.paused or (wanted.cron, wanted.timezone) not in active:
+        raise InputError(f"the nightly schedule is paused, or not the configured one; resume it, or {advice}")
+    return f"nightly at {wanted.cron} ({wanted.timezone})"
+
+
+def _workers(config: Config) -> str:
+    nodes = config.verified_nodes if config.verify and config.verify.launcher == "prefect" else []
+    with get_client(sync_client=True) as client:
+        problems = [] if has_worker(client, HEAD_QUEUE) else ["start fleetvet worker --head, which runs the flows"]
+        if silent := [node for node in nodes if not has_worker(client, queue_of(node))]:
+            problems.append(f"start fleetvet worker on {fold(silent)}")
+    if problems:
+        raise InputError("; ".join(problems))
+    return f"ready on {fold(nodes)} and the head" if nodes else "ready on the head"
+
+
+def _notifier(name: str) -> str:
+    load_notifier(name)
+    return name

@@ -1,0 +1,114 @@
+"""The long-lived processes: a worker, and a server with its worker."""
+
+import ipaddress
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NoReturn
+
+from fleetvet.errors import InputError
+from fleetvet.flows.launch import require_server
+from fleetvet.nodesets import is_plain
+from fleetvet.verify.remote import NODE_VARIABLE, this_node
+
+AUTH_VARIABLE = "PREFECT_SERVER_API_AUTH_STRING"
+_PREFECT = (sys.executable, "-P", "-m", "prefect")
+_START_SECONDS = 300  # the first start migrates a database
+_STOP_SECONDS = 20
+
+
+def become_worker(node: str, head: bool, config: Path | None) -> NoReturn:
+    require_server()
+    command = _prepare_worker(node or this_node(), head, config)
+    sys.stdout.flush()
+    os.execv(command[0], command)
+
+
+def serve(config: Path, host: str, port: int, say: Callable[[str], None]) -> None:
+    """Until it is told to stop."""
+    secret = os.environ.get(AUTH_VARIABLE)
+    if not secret and not _is_loopback(host):
+        raise InputError(
+            f"whoever reaches {host} could run commands on every worker: set {AUTH_VARIABLE} to user:password"
+        )
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from error
+    address = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+    url = f"http://{address}:{port}"
+    # Before Prefect is imported, which reads its settings once.
+    os.environ["PREFECT_API_URL"] = f"{url}/api"
+    os.environ.setdefault("PREFECT_SERVER_UI_API_URL", "/api")  # right under any name of the host, and in a tunnel
+    os.environ.setdefault("PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS", url)  # else any web page may use the API
+    if secret:
+        os.environ["PREFECT_API_AUTH_STRING"] = secret
+    from fleetvet.flows.deploy import deploy, deployable
+
+    deployable(config)
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: sys.exit(0))
+    with _running([*_PREFECT, "server", "start", f"--host={host}", f"--port={port}"]) as server:
+        _await_server(server)
+        deploy(config)
+        with _running(_prepare_worker(this_node(), True, config)) as worker:
+            say(f"fleetvet is serving at {url}. Stop it with Ctrl-C.")
+            while server.poll() is None and worker.poll() is None:
+                time.sleep(0.5)
+            raise InputError(f"the {'worker' if server.poll() is None else 'server'} stopped; see its output above")
+
+
+def _prepare_worker(node: str, head: bool, config: Path | None) -> list[str]:
+    """Sets the environment that the worker's runs inherit, and returns its command."""
+    from fleetvet.flows.deploy import create_pool
+    from fleetvet.tasks.registry import CONFIG_VARIABLE, HEAD_QUEUE, POOL, queue_of
+
+    if not is_plain(node):
+        raise InputError(f"{node!r} is not a host name")
+    create_pool()
+    os.environ[NODE_VARIABLE] = node
+    if config:
+        os.environ[CONFIG_VARIABLE] = str(config.absolute())
+    queues = [f"--work-queue={queue}" for queue in [queue_of(node), *[HEAD_QUEUE] * head]]
+    fixed = ["--type=process", "--install-policy=never", "--no-create-pool-if-not-found"]
+    return [*_PREFECT, "worker", "start", f"--pool={POOL}", f"--name={node}", *fixed, *queues]
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _await_server(server: "subprocess.Popen[bytes]") -> None:
+    give_up = time.monotonic() + _START_SECONDS
+    while server.poll() is None and time.monotonic() < give_up:
+        with suppress(InputError):
+            require_server()
+            return
+        time.sleep(0.5)
+    raise InputError("the Prefect server did not start; see its output above")
+
+
+@contextmanager
+def _running(command: Sequence[str]) -> Iterator["subprocess.Popen[bytes]"]:
+    """In a group of its own, so that the worker can report its runs to the server before that stops."""
+    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, process_group=0)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_STOP_SECONDS)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()

@@ -1,0 +1,56 @@
+"""The child run on one node."""
+
+import time
+from typing import Any, Literal
+
+from prefect import flow
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.actions import ArtifactCreate
+from prefect.client.schemas.objects import State
+from prefect.runtime import flow_run
+from prefect.states import Completed, Failed
+
+from fleetvet.config.operation import Depth, Part
+from fleetvet.launch.commands import Deadline, NoAnswer
+from fleetvet.launch.jobs import Job, launch_here
+from fleetvet.records import verdict_of
+from fleetvet.tasks.on_worker import RESULT_TYPE
+from fleetvet.tasks.registry import registered_verify
+from fleetvet.verify.request import new_seed
+from fleetvet.verify.result import Result
+
+
+@flow(name="fleetvet-verify-node", flow_run_name="verify {node}", persist_result=False)
+def verify_node(
+    node: str,
+    part: Literal["nothing", Part] = "nothing",
+    depth: Depth = "standard",
+    passive: bool = False,
+    since: float = 0,
+    seed: int = -1,
+    expires: float = 0,
+) -> State[Any]:
+    """Verify one node, with the checks and bundles of the deployed configuration.
+
+    Args:
+        node: The node's name. Choose its work queue too: any other node refuses the run.
+        part: What changed, or nothing for the nightly test.
+        depth: How long the test after a change is.
+        passive: Read only what is safe beside a running job.
+        since: Errors in the kernel log before this time, in seconds since the epoch, do not count.
+        seed: The seed of all inputs; -1 draws one.
+        expires: The run is refused or stopped at this time, in seconds since the epoch; 0 is the configured deadline.
+    """
+    settings = registered_verify()
+    deadline = Deadline.after(expires - time.time() if expires else settings.deadline)
+    if not deadline.left:
+        return Failed(message="the request had expired when the node took it; check the node's clock")
+    changed = None if part == "nothing" else part
+    job = Job(node, changed, depth, passive, since or None, new_seed() if seed < 0 else seed)
+    try:
+        text = launch_here(settings, job, deadline)  # in a process of its own: Prefect cannot stop native code
+    except NoAnswer as error:
+        return Failed(message=str(error))
+    with get_client(sync_client=True) as client:
+        client.create_artifact(ArtifactCreate(type=RESULT_TYPE, data=text, flow_run_id=flow_run.id))
+    return Completed(message=f"{node}: {'read passively' if passive else verdict_of(Result.from_json(text).findings)}")

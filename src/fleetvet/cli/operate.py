@@ -1,0 +1,103 @@
+"""`fleetvet after-change`, `serve`, `deploy`, `worker` and `doctor`."""
+
+from datetime import UTC, datetime
+from itertools import chain
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from fleetvet.cli.options import ConfigFile, StoreUrl
+from fleetvet.errors import InputError
+
+FleetFile = Annotated[Path, typer.Option("--config", help="The fleet's YAML file.", show_default=False)]
+# As in fleetvet.config.operation, whose import would slow --help.
+Part = Literal["gpu", "nic", "disk", "cpu", "memory", "baseboard", "driver", "firmware", "other"]
+Depth = Literal["quick", "standard", "deep"]
+
+
+def after_change(
+    nodes: Annotated[str, typer.Option(help="A node, or a node set such as gpu[001-004].")],
+    reason: Annotated[str, typer.Option(help="What was done; kept in each node's history.")],
+    part: Annotated[Part, typer.Option(help="What changed. A part that no check covers is not cleared.")] = "other",
+    depth: Annotated[Depth, typer.Option(help="How long the test is.")] = "standard",
+    changed_at: Annotated[
+        str, typer.Option(help="When the work ended, as 2027-01-31T14:00 (UTC).", show_default="now")
+    ] = "",
+    config: ConfigFile = None,
+    store: StoreUrl = "",
+    out: Annotated[str, typer.Option(help="The folder for the files.", show_default="OUT/after-change/RUN")] = "",
+) -> None:
+    """Test nodes after a repair: return to service, or keep out."""
+    from fleetvet.cli.terminal import show_digest, showing_progress
+    from fleetvet.config import load_config
+    from fleetvet.flows.launch import run_after_change
+    from fleetvet.inputs import Inputs
+    from fleetvet.repair.change import read_change
+
+    # Slips are told now, not after the seconds that Prefect needs to start.
+    Inputs.read(load_config(config))
+    read_change(nodes, reason, part, depth, changed_at, datetime.now(UTC))
+    change = {"nodes": nodes, "reason": reason, "part": part, "depth": depth, "changed_at": changed_at}
+    with showing_progress():
+        digest = run_after_change(**change, config=str(config.absolute()) if config else "", store=store, out=out)
+    show_digest(digest)
+    raise typer.Exit(digest.exit_status)
+
+
+def serve(
+    config: FleetFile,
+    host: Annotated[str, typer.Option(help="Any but loopback needs PREFECT_SERVER_API_AUTH_STRING.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 4200,
+) -> None:
+    """Run a Prefect server, the deployments and a worker on this machine."""
+    from fleetvet.flows import serve as flows
+
+    flows.serve(config, host, port, lambda line: print(line, flush=True))
+
+
+def deploy(config: FleetFile) -> None:
+    """Register or update the deployments on the server at PREFECT_API_URL."""
+    from fleetvet.flows import deploy as flows
+    from fleetvet.flows.launch import require_server
+
+    schedule = flows.deployable(config).schedule
+    url = require_server()
+    print(f"Registered on {url}: {', '.join(flows.deploy(config))}.")
+    print(f"The nightly run starts at {schedule.cron} ({schedule.timezone}), on fleetvet worker --head.")
+
+
+def worker(
+    node: Annotated[str, typer.Option(help="This node's name.", show_default="the short host name")] = "",
+    head: Annotated[bool, typer.Option("--head", help="Also run the nightly and after-change flows.")] = False,
+    config: Annotated[
+        Path | None, typer.Option(help="The fleet's file, if not where it was deployed from; implies --head.")
+    ] = None,
+) -> None:
+    """Serve this node's own queue on the server at PREFECT_API_URL."""
+    from fleetvet.config import load_config
+    from fleetvet.flows.serve import become_worker
+
+    load_config(config)
+    become_worker(node, head or config is not None, config)
+
+
+def doctor(config: ConfigFile = None) -> None:
+    """Check a set-up, and say what to fix. The exit status is 1 if there is anything."""
+    from fleetvet.cli.terminal import show
+    from fleetvet.config import load_config
+    from fleetvet.doctor import Check, examine_devices, examine_fleet
+    from fleetvet.flows.doctor import examine_server
+    from fleetvet.inputs import Inputs
+
+    try:
+        settings = Inputs.read(load_config(config)).config
+    except InputError as error:
+        show(f"FIX  configuration: {error}")
+        raise typer.Exit(1) from error
+    of_file = chain([Check("configuration", True, str(config))], examine_fleet(settings)) if config else ()
+    sound = True
+    for check in chain(of_file, examine_server(config, settings), map(examine_devices, [settings])):
+        show(f"{'ok ' if check.ok else 'FIX'}  {check.name}: {check.message}")
+        sound &= check.ok
+    raise typer.Exit(not sound)

@@ -1,0 +1,1 @@
+"""Sending the verifier to nodes, and getting the results back."""

@@ -1,0 +1,1 @@
+"""Return to service: a node after a change."""

@@ -1,0 +1,17 @@
+"""Pruning old measurements. Every other table is small, and stays."""
+
+from datetime import datetime, timedelta
+
+from fleetvet.config import Config
+from fleetvet.store.store import Store
+
+
+def prune(store: Store, config: Config, as_of: datetime) -> list[str]:
+    """Returns the runs that lost their measurements. What may still be carried over is kept."""
+    if config.keep_measurements_days is None:
+        return []
+    old = store.runs(before=as_of - max(timedelta(days=config.keep_measurements_days), config.max_age))
+    pruned = [run for run in old if store.files(f"runs/{run}/measurements")]
+    for run in pruned:
+        store.remove(f"runs/{run}/measurements")
+    return pruned
