@@ -89,6 +89,15 @@ def test_a_loose_log_belongs_to_the_node_in_its_path(tmp_path, pattern):
     assert checked(tmp_path).verdicts.verdict == {"gpu01": "pass", "gpu02": "pass"}
 
 
+def test_a_broken_loose_file_counts_only_among_loose_logs(tmp_path):
+    made.write_nodes(tmp_path, {"gpu00": HEALTHY})
+    (tmp_path / "gpu02.log").write_text("gpu_burn: command not found\n")
+    assert checked(tmp_path).verdicts.exit_status == 0
+    (tmp_path / "gpu01.log").write_text(made.gpu_burn())
+    assert checked(tmp_path).verdicts.exit_status == 1
+    assert "gpu02.log cannot be read" in checked(tmp_path).said_of(None)
+
+
 def zstd(data):
     return pyarrow.compress(data, "zstd", asbytes=True)
 

@@ -133,6 +133,7 @@ def test_a_bad_cell_or_status_concerns_only_its_node(tmp_path):
         ("node,x/bw,X/BW\na,1,2\n", "twice"),
         ("node,x/bw\na,1,5\n", "Expected 2 columns"),
         ("node,x/bw\n,1\n", "no node"),
+        ("node, index, ecc.errors.uncorrected.volatile.total\na, 0, 3\n", "nodes/NAME"),
         ("node,x/bw\n", "no rows"),
         ("node,metric\na,b\n", "none named value"),
         ("node,device,x/bw\na,left,1\n", "'left' is not a number"),

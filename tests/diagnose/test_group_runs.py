@@ -1,9 +1,11 @@
 import itertools
+import os
 import random
+import time
 
 import pytest
 from checked import checked, checked_nodes
-from tool_output import nccl
+from tool_output import nccl, write_nodes
 
 from fleetvet.diagnose.group_runs import assign_blame
 
@@ -94,6 +96,14 @@ def test_loose_logs_belong_to_the_hosts_that_they_name(tmp_path):
             (folder / name).write_text(text)
     result = checked(tmp_path)
     assert (sorted(result.fleet.nodes), result.not_passing) == (NODES, {"gpu20": "fail"})
+
+
+def test_a_later_run_with_the_same_partners_replaces_the_earlier(tmp_path):
+    before = write_nodes(tmp_path / "before", logs(RING, slow={"gpu05"}, wrong={"gpu05"}))
+    for path in before.glob("nodes/*/*"):
+        os.utime(path, (time.time() - 7200,) * 2)
+    assert checked(before).not_passing == {"gpu05": "fail"}
+    assert checked(before, write_nodes(tmp_path / "after", logs(RING[4:6]))).not_passing == {}
 
 
 def test_a_node_that_ran_with_nobody_is_unknown(tmp_path):

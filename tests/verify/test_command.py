@@ -10,6 +10,7 @@ from verify.sabotage import FLIP, sabotaged, verdict_in, write_suite
 
 from fleetvet.collect.files import File
 from fleetvet.collect.readers.verify_result import READER
+from fleetvet.fleet import STATES
 from fleetvet.keys import parse_key
 
 # In the parent torch is refused too, so this shows both what a bare container needs and that the parent is light.
@@ -51,12 +52,13 @@ def test_collect_reads_the_result(bare_run):
     path = bare_run[1] / "verify-result.json"
     assert READER.recognises(path.read_bytes()[:100])
     assert not READER.recognises((bare_run[1] / "verdicts.json").read_bytes())
-    (reading,) = read(path)
+    reading, *of_state = read(path)
+    assert {it.tool for it in of_state} <= set(STATES)  # whichever of those tools this machine has
     assert (reading.node, reading.proves_correct) == ("007", True)
     assert {"sku", "torch"} <= {attribute.name for attribute in reading.attributes}
     assert all(value > 0 for value in reading.values)
     keys = [parse_key(key) for key in reading.keys]
-    assert {key.device_kind for key in keys} == {"cpu"}
+    assert {key.device_kind for key in keys if key.benchmark != "cpu-cache"} == {"cpu"}  # the caches are the node's
     assert [key.sample for key in keys if key[:2] == ("cpu-verify-matmul", "fp32_flops")] == [0, 1, 2, 3, 4]
     assert {"copy_bw", "wall_time", "fp32_sustained_flops"} <= {key.metric for key in keys}
 

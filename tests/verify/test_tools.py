@@ -79,6 +79,14 @@ def test_a_verification_runs_the_tools_and_carries_their_output(tmp_path, instal
     assert result.figures("n1")["dcgm:pcie/h2d_bw:0"] == 24
 
 
+def test_a_tool_given_on_the_command_line_decides_the_verdict(tmp_path, install):
+    install("gpu_burn", made.gpu_burn(verdict="FAULTY"))
+    done = fleetvet("verify", "--device", "cpu", "--case", "plain-fp32", "--tool", "gpu_burn 60", "--out", tmp_path)
+    assert done.returncode == 1
+    assert "gpu-burn found GPU 1 faulty" in done.stdout
+    assert fleetvet("verify", "--tool", "'", "--out", tmp_path).returncode == 2
+
+
 @pytest.mark.parametrize(
     ("text", "then", "verdict", "words"),
     [

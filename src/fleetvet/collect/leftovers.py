@@ -24,11 +24,12 @@ def is_foreign(file: File) -> bool:
 
 
 def leftover(file: File) -> Reading:
-    if file.in_node_folder and not is_foreign(file) and len(data := file.read(HEAD_BYTES)) < HEAD_BYTES:
+    if not is_foreign(file) and len(data := file.read(HEAD_BYTES)) < HEAD_BYTES:
         from fleetvet.logs.broken import what_is_wrong
         from fleetvet.logs.text import clean
 
         quiet = not data.strip() and _ERROR_STREAM.search(file.name)
         if not quiet and (cause := what_is_wrong(clean(data.decode("utf-8-sig", errors="replace")))):
-            return unreadable(file, file.node, cause)
+            # Outside a node's folder it may be anything, and only the other files can tell whether it matters.
+            return unreadable(file, file.owner, cause, "unreadable" if file.in_node_folder else "ignored")
     return Reading(file, file.owner, status="ignored")

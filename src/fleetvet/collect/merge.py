@@ -1,22 +1,19 @@
 """All readings become one matrix. Where several files tell of one benchmark on one node, one of them is believed."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from fleetvet.collect.partitions import Entry
-from fleetvet.collect.samples import Layout, number_samples
+from fleetvet.collect.repeats import SAME_TIME_SECONDS, with_rounds_joined, with_samples
 from fleetvet.errors import InputError
 from fleetvet.fleet import SENSORS, STATES, Flags, Fleet, Floats, Indices
 from fleetvet.records import Attribute, Finding
 
 MOST_CELLS = 1_000_000_000  # nodes times distinct keys: 8 GB
 MOST_FILES_PER_NODE = 65_535
-# Copying a folder gives its files times this close together, in any order.
-SAME_TIME_SECONDS = 600
-ROUNDS_SECONDS = 12 * 3600  # how long a test of all pairs may take
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ class _Columns:
 
 
 def merge(entries: list[Entry], expected: Iterable[str] = ()) -> Fleet:
-    entries = _with_samples(_with_rounds_joined(entries))
+    entries = with_samples(with_rounds_joined(entries))
     by_node: dict[str, list[Entry]] = defaultdict(list)
     about_fleet: list[Entry] = []
     for entry in entries:
@@ -65,37 +62,6 @@ def merge(entries: list[Entry], expected: Iterable[str] = ()) -> Fleet:
         values, origin = values.compress(believed, axis=1), origin.compress(believed, axis=1)
     evidence = [entry.evidence for own in (*by_node.values(), about_fleet) for entry in own]
     return Fleet(nodes, keys, values, origin, evidence, attributes, findings)
-
-
-def _with_rounds_joined(entries: list[Entry]) -> list[Entry]:
-    """A node's runs with different partners are one test, even where each round has a folder of its own."""
-    joined = list(entries)
-    newest: dict[str | None, Entry] = {}
-    run_of: dict[tuple[str | None, frozenset[str]], str] = {}
-    in_groups = [index for index, entry in enumerate(entries) if entry.evidence.group]
-    for index in sorted(in_groups, key=lambda index: -entries[index].evidence.measured_at):
-        entry, evidence = entries[index], entries[index].evidence
-        last = newest.setdefault(evidence.node, entry)
-        is_latest = run_of.setdefault((evidence.node, frozenset(evidence.group)), entry.run) == entry.run
-        if is_latest and last.evidence.measured_at - evidence.measured_at < ROUNDS_SECONDS:
-            joined[index] = entry._replace(run=last.run)
-    return joined
-
-
-def _with_samples(entries: list[Entry]) -> list[Entry]:
-    together: dict[tuple[str | None, str], list[int]] = defaultdict(list)
-    for index, entry in enumerate(entries):
-        if entry.repeatable and entry.keys:
-            together[entry.evidence.node, entry.run].append(index)
-    numbered = list(entries)
-    known: dict[tuple[int, ...], Sequence[Layout]] = {}
-    for indices in together.values():
-        layouts = [entries[index].keys for index in indices]
-        if (identity := tuple(map(id, layouts))) not in known:
-            known[identity] = number_samples(layouts)
-        for index, keys in zip(indices, known[identity], strict=True):
-            numbered[index] = entries[index]._replace(keys=keys)
-    return numbered
 
 
 def _number_columns(entries: list[Entry]) -> _Columns:

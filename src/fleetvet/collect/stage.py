@@ -13,7 +13,7 @@ from fleetvet.collect.merge import merge
 from fleetvet.collect.partitions import Entry, divide, read_partition
 from fleetvet.collect.readers import READERS
 from fleetvet.collect.reading import Reader
-from fleetvet.collect.sources import find, unpack_archives
+from fleetvet.collect.sources import Found, find, unpack_archives
 from fleetvet.errors import InputError
 from fleetvet.fleet import Fleet
 from fleetvet.parallel import compute
@@ -35,6 +35,7 @@ def collect(
         found = find(unpacked, readers, skip)
         partitions = compute(partial(read_partition, readers), divide(found, readers), processes=True)
     entries = [entry for entries in partitions for entry in entries]
+    entries = _without_stray_complaints(entries, found)
     if archives:
         entries = [_inside_archive(entry, archives) for entry in entries]
     fleet = merge(entries, [*(folder.node for folder in found.folders), *expected])
@@ -57,6 +58,14 @@ def collect(
         if path in found.named
     ]
     return replace(fleet, findings=[*fleet.findings, *passed_over, *_listed(fleet, found.named)])
+
+
+def _without_stray_complaints(entries: list[Entry], found: Found) -> list[Entry]:
+    """A broken file outside the nodes' folders counts where the tools' logs lie loose too: it may be a node's."""
+    loose = {file.url for file in found.files if not file.in_node_folder}
+    if any(it.repeatable and it.evidence.reader not in ("", "table") and it.evidence.path in loose for it in entries):
+        return entries
+    return [it._replace(findings=()) if it.evidence.status == "ignored" else it for it in entries]
 
 
 def _listed(fleet: Fleet, named: Collection[str]) -> Iterator[Finding]:

@@ -64,7 +64,6 @@ _FORMATS: dict[str, tuple[str, list[Callable[[str], object]]]] = {
     "ibstat": ("ibstat", [_fits(r"CA:? '[^'\n]+'\s")]),
     KERNEL_LOG: ("kernel", [_has("NVRM: ", "SXid (PCI", "Linux version ")]),
 }
-TOOLS = tuple(_FORMATS)
 _CRASHES = ("command not found", "Segmentation fault", "(core dumped)", "CANCELLED AT ")
 
 

@@ -10,7 +10,7 @@ from fleetvet.logs.text import clean, quote
 from fleetvet.logs.xids import RESEAT, RESET, Meaning, meaning_of
 from fleetvet.records import counted
 
-PCI_ADDRESS = re.compile(r"[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}", re.IGNORECASE)
+_PCI_ADDRESS = re.compile(r"[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}", re.IGNORECASE)
 _BOOTS = ("Linux version ", "-- Boot ", "-- Reboot --")
 _SOURCES = ("NVRM", "SXid", "amdgpu")
 _XID = re.compile(r"NVRM: Xid \([^)]*\): (\d+)(.*)")
@@ -37,7 +37,7 @@ def parse(text: str, since: float | None) -> list[Parsed]:
     errors: dict[tuple[str, str, Meaning], list[str]] = {}
     for line in lines_that_matter(text):
         if (error := _error_in(line)) and not _is_before(line, since):
-            address = found[0].lower() if (found := PCI_ADDRESS.search(line)) else ""
+            address = found[0].lower() if (found := _PCI_ADDRESS.search(line)) else ""
             errors.setdefault((address, *error), []).append(line)
     for (address, name, meaning), lines in errors.items():
         label = f"Xid {name[4:]}" if name.startswith("xid_") else "an error"

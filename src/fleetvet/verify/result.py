@@ -72,7 +72,7 @@ class Result:
                 measurements={key: _typed(value, int, float) for key, value in document["measurements"].items()},
                 passive=_typed(document.get("passive", False), bool),
                 since=_typed(document.get("since"), float, int, type(None)),
-                outputs=[Output(**it | {"text": _typed(it["text"], str)}) for it in document.get("outputs", ())],
+                outputs=[_output(Output(**fields)) for fields in document.get("outputs", ())],
             )
             result.attributes = [Attribute(**{**fact, "node": result.node}) for fact in document["attributes"]]
             result.findings = [Finding(**{**finding, "node": result.node}) for finding in document["findings"]]
@@ -83,6 +83,12 @@ class Result:
         if unknown := [finding.severity for finding in result.findings if finding.severity not in SEVERITIES]:
             raise ValueError(f"a damaged verify result: {unknown[0]!r} is not a severity")
         return result
+
+
+def _output(output: Output) -> Output:
+    for text in (output.name, output.command, output.text, output.trouble, output.expected or ""):
+        _typed(text, str)
+    return output
 
 
 def _typed(value: Any, *types: type) -> Any:

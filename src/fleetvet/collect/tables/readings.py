@@ -90,6 +90,8 @@ def _understand(file: File, sheet: Sheet) -> _Table:
     names = [plain(column.name) for column in sheet.columns if column.name.strip()]
     if len(set(names)) < len(names):
         raise ValueError(f"the column {next(name for name in names if names.count(name) > 1)} is there twice")
+    if any(name.startswith("ecc.errors.") for name in names):  # as plain metrics, they would fail no node
+        raise ValueError("it mixes nvidia-smi's columns with a node column; put each node's output in nodes/NAME/")
     role = {}
     for purpose, spellings in _ROLES.items():
         name = next((name for name in spellings if name in by_name), None)
