@@ -28,7 +28,7 @@ _OPENINGS = (
     "Run length not specified in the command line.",
     "RDMA_Write BW Test",
     "RDMA_Read BW Test",
-    "Waiting for client",
+    "Waiting for client to connect",
     "CA 'mlx",
     "timestamp, index, name, pci.bus_id",
     '<?xml version="1.0" ?> <nvidia_smi_log',

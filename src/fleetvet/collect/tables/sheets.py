@@ -110,7 +110,7 @@ def _workbook(data: bytes) -> Iterator[Sheet]:
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        sheets = [book.get_sheet_by_name(name).to_python() for name in book.sheet_names]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in book.sheet_names]
     except CalamineError as error:
         raise ValueError(f"not a readable workbook: {error}") from error
     for rows in sheets:
