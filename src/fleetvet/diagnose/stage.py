@@ -15,6 +15,7 @@ from fleetvet.diagnose.group_runs import judge_group_runs
 from fleetvet.diagnose.health import unhealthy_memory
 from fleetvet.diagnose.required import lacking_beside_peers, required_findings, watched_only
 from fleetvet.diagnose.states import settle_states
+from fleetvet.diagnose.unjudged import unjudged
 from fleetvet.diagnose.waivers import apply_waivers
 from fleetvet.fleet import STATES, TRACE, Flags, Fleet
 from fleetvet.inputs import Inputs
@@ -23,9 +24,9 @@ from fleetvet.memory.recurring import flapping, still_open
 from fleetvet.memory.scores import Scores, tabulate_scores
 from fleetvet.memory.trends import grown_error_counts, sliding
 from fleetvet.parallel import compute
-from fleetvet.peers.compare import PEERS, Comparison, compare
+from fleetvet.peers.compare import compare
 from fleetvet.peers.findings import shared_findings, slow_findings
-from fleetvet.peers.groups import FEWEST_PEERS, Group, group_nodes
+from fleetvet.peers.groups import Group, group_nodes
 from fleetvet.peers.missing import missing_findings
 from fleetvet.peers.settings import odd_settings
 from fleetvet.peers.siblings import series_of, sort_into_siblings
@@ -93,7 +94,7 @@ def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagn
     findings = apply_waivers(_told_once(findings), config.waivers, as_of.date())
     # These depend on what stands after the waivers.
     held = held_by_rules(outcomes, fleet) | proved_correct(fleet) | _flags(fleet, together.held)
-    last = _unjudged(fleet, comparisons, held, findings, together.took_part, watched_only(fleet, all_groups))
+    last = unjudged(fleet, comparisons, held, findings, together.took_part, watched_only(fleet, all_groups))
     last += flapping(Verdicts.of(fleet.nodes, findings + last), past)
     findings += apply_waivers(last, config.waivers, as_of.date())
     return Diagnosis(Verdicts.of(fleet.nodes, _with_addresses(findings, fleet)), scores, peer_group)
@@ -111,50 +112,6 @@ def _for_rules(fleet: Fleet, groups: Sequence[Group], baselines: Sequence[GroupB
     for number, group in enumerate(groups):
         of_node[group.rows] = number
     return Baselines(choices, of_node)
-
-
-def _unjudged(
-    fleet: Fleet,
-    comparisons: Sequence[Comparison],
-    held: Flags,
-    findings: Sequence[Finding],
-    took_part: Collection[str],
-    watched: Collection[str],
-) -> list[Finding]:
-    """Missing evidence is never a pass, and neither is evidence that nothing was compared with."""
-    held, found = held.copy(), []
-    reported_state = {item.node for item in fleet.evidence if item.reader in STATES}
-    on_baseline: dict[int, str] = {}
-    for one in comparisons:
-        if not fleet.is_sensor[one.siblings.series[0].columns[0]]:
-            held[one.group.rows[one.held]] = True
-            if one.against != PEERS:
-                on_baseline |= dict.fromkeys(one.group.rows[one.held].tolist(), one.against)
-    explained = {it.node for it in findings if it.severity in ("fail", "unknown") and it.waiver is None}
-    for row in np.flatnonzero(~held).tolist():
-        node = fleet.nodes[row]
-        if node in explained:
-            continue
-        if fleet.has_results[row] or node in took_part:
-            message = (
-                f"its figures have nothing to be held against: no rule, no baseline and fewer than {FEWEST_PEERS} "
-                "nodes of its kind; and no correctness check passed"
-            )
-            action = "Give a baseline, test more nodes of this kind, or run fleetvet verify on it."
-            found.append(Finding(node=node, check="reference", severity="warn", message=message, action=action))
-        elif node in watched:
-            message, action = "no test ran on it; only its state was read", "Run a benchmark or fleetvet verify on it."
-            found.append(Finding(node=node, check="reference", severity="warn", message=message, action=action))
-        else:
-            message = "it sent no results" + ", only its state" * (node in reported_state)
-            action = "Check that the node is up, and run the benchmarks on it."
-            found.append(Finding(node=node, check="missing", severity="unknown", message=message, action=action))
-    return found + [
-        Finding(
-            node=fleet.nodes[row], check="reference", severity="info", message=f"too few peers: held against {name}"
-        )
-        for row, name in on_baseline.items()
-    ]
 
 
 def _told_once(findings: list[Finding]) -> list[Finding]:
