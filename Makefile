@@ -1,7 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Each program that some tests start, and its Debian package.
+PROGRAMS := sshd:openssh-server ssh:openssh-client slurmctld:slurmctld slurmd:slurmd srun:slurm-client munged:munge \
+	chromium:chromium
+MISSING = $(strip $(foreach pair,$(PROGRAMS),$(shell PATH="$$PATH:/usr/sbin"; pair=$(pair); \
+	command -v $${pair%:*} >/dev/null || echo $${pair##*:})))
 
-.PHONY: demo test lint
+.PHONY: demo test lint missing-packages
 
 # Status 1 says that the planted faults were found.
 demo: .venv/installed
@@ -9,6 +14,10 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest
+	@test -z "$(MISSING)" || echo "Some tests were skipped. To run them, install these Debian packages: $(MISSING)"
+
+missing-packages:
+	@echo $(MISSING)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -23,5 +32,5 @@ lint: .venv/installed-dev
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/pip install --quiet --editable '.[bpte,dev]'
+	$(BIN)/pip install --quiet --editable '.[bpte,s3,dev]'
 	touch $@

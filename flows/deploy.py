@@ -1,5 +1,6 @@
 """Registering deployments/prefect.yaml on a server."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
@@ -11,10 +12,11 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.client.schemas.objects import ConcurrencyLimitConfig
 from prefect.client.schemas.schedules import CronSchedule
-from prefect.deployments.runner import EntrypointType, RunnerDeployment
+from prefect.deployments.runner import RunnerDeployment
 from prefect.events import DeploymentEventTrigger
 from prefect.exceptions import ObjectAlreadyExists
 from prefect.schedules import Cron
+from prefect.types.entrypoint import EntrypointType
 from pydantic import ValidationError
 
 from fleetvet import __version__
@@ -53,9 +55,14 @@ def deploy(path: Path) -> list[str]:
     return [deployment.full_name for deployment in deployments]
 
 
-def create_pool() -> None:
-    with get_client(sync_client=True) as client, suppress(ObjectAlreadyExists):
-        client.create_work_pool(WorkPoolCreate(name=POOL, type="process", base_job_template=_JOB_TEMPLATE))
+def create_pool(queues: Sequence[str] = ()) -> None:
+    """A worker polls none of its queues while one of them is missing."""
+    with get_client(sync_client=True) as client:
+        with suppress(ObjectAlreadyExists):
+            client.create_work_pool(WorkPoolCreate(name=POOL, type="process", base_job_template=_JOB_TEMPLATE))
+        for queue in queues:
+            with suppress(ObjectAlreadyExists):
+                client.create_work_queue(queue, work_pool_name=POOL)
 
 
 def _deployment(entry: dict[str, Any], config: Config) -> RunnerDeployment:

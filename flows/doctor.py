@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from prefect.client.orchestration import get_client
+from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ObjectNotFound
 
 from fleetvet.config import Config
@@ -36,8 +37,8 @@ def _deployments(path: Path) -> str:
         raise InputError(f"there are none; {advice}") from error
     if (deployed := (registered() or {}).get("path")) not in (None, str(path.absolute())):
         raise InputError(f"they use {deployed}; {advice}")
-    active = [(getattr(it.schedule, "cron", ""), it.schedule.timezone) for it in nightly.schedules if it.active]
-    if nightly.paused or (wanted.cron, wanted.timezone) not in active:
+    active = [it.schedule for it in nightly.schedules if it.active]
+    if nightly.paused or CronSchedule(cron=wanted.cron, timezone=wanted.timezone) not in active:
         raise InputError(f"the nightly schedule is paused, or not the configured one; resume it, or {advice}")
     return f"nightly at {wanted.cron} ({wanted.timezone})"
 

@@ -26,7 +26,8 @@ _STOP_SECONDS = 20
 def become_worker(node: str, head: bool, config: Path | None) -> NoReturn:
     require_server()
     command = _prepare_worker(node or this_node(), head, config)
-    sys.stdout.flush()
+    # Prefect stops a worker by sending it SIGINT, which a shell's background job would otherwise inherit as ignored.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execv(command[0], command)
 
 
@@ -71,13 +72,14 @@ def _prepare_worker(node: str, head: bool, config: Path | None) -> list[str]:
 
     if not is_plain(node):
         raise InputError(f"{node!r} is not a host name")
-    create_pool()
+    queues = [queue_of(node), *[HEAD_QUEUE] * head]
+    create_pool(queues)
     os.environ[NODE_VARIABLE] = node
     if config:
         os.environ[CONFIG_VARIABLE] = str(config.absolute())
-    queues = [f"--work-queue={queue}" for queue in [queue_of(node), *[HEAD_QUEUE] * head]]
+    served = [f"--work-queue={queue}" for queue in queues]
     fixed = ["--type=process", "--install-policy=never", "--no-create-pool-if-not-found"]
-    return [*_PREFECT, "worker", "start", f"--pool={POOL}", f"--name={node}", *fixed, *queues]
+    return [*_PREFECT, "worker", "start", f"--pool={POOL}", f"--name={node}", *fixed, *served]
 
 
 def _is_loopback(host: str) -> bool:

@@ -14,7 +14,7 @@ from fleetvet.config.operation import Depth, Part
 from fleetvet.launch.commands import Deadline, NoAnswer
 from fleetvet.launch.jobs import Job, launch_here
 from fleetvet.records import verdict_of
-from fleetvet.tasks.on_worker import RESULT_TYPE
+from fleetvet.tasks.on_worker import RESULT_TYPE, expiring_if_cancelled
 from fleetvet.tasks.registry import registered_verify
 from fleetvet.verify.request import new_seed
 from fleetvet.verify.result import Result
@@ -47,10 +47,11 @@ def verify_node(
         return Failed(message="the request had expired when the node took it; check the node's clock")
     changed = None if part == "nothing" else part
     job = Job(node, changed, depth, passive, since or None, new_seed() if seed < 0 else seed)
-    try:
-        text = launch_here(settings, job, deadline)  # in a process of its own: Prefect cannot stop native code
-    except NoAnswer as error:
-        return Failed(message=str(error))
     with get_client(sync_client=True) as client:
+        try:
+            with expiring_if_cancelled(client, flow_run.id, deadline):
+                text = launch_here(settings, job, deadline)  # in a process of its own: Prefect cannot stop native code
+        except NoAnswer as error:
+            return Failed(message=str(error))
         client.create_artifact(ArtifactCreate(type=RESULT_TYPE, data=text, flow_run_id=flow_run.id))
     return Completed(message=f"{node}: {'read passively' if passive else verdict_of(Result.from_json(text).findings)}")

@@ -1,7 +1,9 @@
 """The launcher that uses the Prefect worker on a node."""
 
+import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from uuid import UUID
 
@@ -17,6 +19,7 @@ from fleetvet.tasks.registry import VERIFY_NODE, has_worker, queue_of
 
 RESULT_TYPE = "result"
 _POLL_SECONDS = 1.0
+_WATCH_SECONDS = 10
 _PICK_UP_SECONDS = 180  # a queue counts as ready for a minute after its worker has died
 
 
@@ -41,6 +44,24 @@ def launch_on_worker(client: SyncPrefectClient, is_deployed: bool, tag: str, job
         raise NoAnswer(f"the Prefect server failed: {type(error).__name__}") from error
 
 
+@contextmanager
+def expiring_if_cancelled(client: SyncPrefectClient, run: UUID, deadline: Deadline) -> Iterator[None]:
+    """On the node: a test that nobody waits for gives the GPUs back."""
+    over = threading.Event()
+
+    def watch() -> None:
+        while not over.wait(_WATCH_SECONDS):
+            with suppress(httpx.HTTPError):
+                if (state := client.read_flow_run(run).state) and state.is_cancelled():
+                    deadline.expire()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
+
+
 def _result_of(client: SyncPrefectClient, child: UUID, deadline: Deadline) -> str:
     pick_up, state = Deadline.after(_PICK_UP_SECONDS), None
     try:
@@ -52,7 +73,7 @@ def _result_of(client: SyncPrefectClient, child: UUID, deadline: Deadline) -> st
             time.sleep(min(_POLL_SECONDS, deadline.left))
     finally:
         if not (state and state.is_final()):
-            # Not Cancelling, which waits for a worker that may be dead. A live one stops when the request expires.
+            # Not Cancelling, which waits for a worker that may be dead. A live one notices, and stops.
             with suppress(httpx.HTTPError, ObjectNotFound):
                 client.set_flow_run_state(child, Cancelled(message="The run that sent it gave up."), force=True)
     own = ArtifactFilter(flow_run_id=ArtifactFilterFlowRunId(any_=[child]))

@@ -27,7 +27,8 @@ def publish(run: Run, change: Change | None = None) -> Digest:
     _create_artifacts(results)
     digest = digest_of(results, run.config.out, files)
     news = news_of(results) if run.config.notify else ""
-    for problem in notify(run.config.notify, digest.headline, news) if news else ():
+    subject = " ".join(results.answer.sentences) if results.answer else digest.headline
+    for problem in notify(run.config.notify, subject, news) if news else ():
         get_run_logger().error(problem)
         digest.notes.append(problem)
     return digest

@@ -59,9 +59,6 @@ def deployed_config() -> Config:
     """Read anew for each run, so that only a new schedule needs another `fleetvet deploy`."""
     path = Path(os.environ.get(CONFIG_VARIABLE) or _required()["path"])
     config = load_config(path)
-    # A deployed run starts in a folder that is deleted when it ends.
-    beside = {key: str(path.with_name(f"fleetvet-{key}")) for key in {"store", "out"} - config.model_fields_set}
-    config = config.model_copy(update=beside)
     register(path, config)
     return config
 

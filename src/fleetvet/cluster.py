@@ -5,11 +5,12 @@ import os
 import pickle
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from fleetvet import __version__
+from fleetvet.collect.packed import ARCHIVE
 from fleetvet.errors import InputError
 from fleetvet.parallel import CLUSTER
 from fleetvet.urls import is_url, redact
@@ -27,6 +28,7 @@ def on_cluster(address: str | None, reading: Sequence[str] = ()) -> Iterator[Non
         paths = [source for source in reading if not is_url(source)]
         here = _modified(paths)
         shared = None not in here and all(seen == here for seen in client.run(_modified, paths).values())
+        shared &= not any(map(ARCHIVE.search, reading))  # it is unpacked on this machine
         token = CLUSTER.set(partial(_compute, client) if shared else None)
         try:
             yield
@@ -72,7 +74,6 @@ def _need_a_worker(client: Any, patience: float) -> None:
 
 
 def _compute(client: Any, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    from distributed import wait
     from distributed.protocol.pickle import dumps
 
     serialise: Any = dumps
@@ -81,10 +82,12 @@ def _compute(client: Any, function: Callable[[Any], Any], items: Sequence[Any]) 
         # The function holds the fleet, so it is sent once; as a task, since scattered data dies with its worker.
         shared = client.submit(pickle.loads, serialise(function), pure=False)
         futures = client.map(_call, [shared] * len(items), list(map(serialise, items)), pure=False)
-    while not all(future.done() for future in futures):
-        with suppress(TimeoutError):
-            wait(futures, timeout=5)  # type: ignore[no-untyped-call]
-        _need_a_worker(client, PATIENCE_SECONDS)
+    for future in futures:
+        while not future.done():  # Dask would wait for ever once the last worker is lost
+            try:
+                future.exception(timeout=5)
+            except TimeoutError:
+                _need_a_worker(client, PATIENCE_SECONDS)
     return [_Unpickler(result, item).load() for result, item in zip(client.gather(futures), items, strict=True)]
 
 

@@ -32,9 +32,10 @@ def _fleetvet(
     """
 
 
-for command in (fleet.demo, fleet.run, fleet.check, verify.verify, history.history, history.clear, trace.trace):
-    app.command()(command)
-for command in (operate.after_change, operate.serve, operate.deploy, operate.worker, operate.doctor):
+for command in (
+    *(fleet.demo, fleet.run, fleet.check, operate.after_change, verify.verify, history.history, history.clear),
+    *(trace.trace, operate.serve, operate.deploy, operate.worker, operate.doctor),
+):
     app.command()(command)
 for name, group in {"baseline": baseline, "bundle": bundle, "cache": cache, "result": result}.items():
     app.add_typer(group.app, name=name)

@@ -29,9 +29,9 @@ class Launched:
     drained: dict[str, str] = field(default_factory=dict)  # by node, the scheduler's reason
 
 
-def dispatch(work: Sequence[tuple[Job, Launcher]], at_once: int, seconds: float, out: Path) -> Launched:
+def dispatch(work: Sequence[tuple[Job, Launcher]], at_once: int, deadline: Deadline, out: Path) -> Launched:
     """Starts the jobs in their order."""
-    deadline, launched = Deadline.after(seconds), Launched()
+    launched = Launched()
     durations: list[float] = []
 
     def run(job: Job, launcher: Launcher) -> None:
@@ -60,8 +60,9 @@ def dispatch(work: Sequence[tuple[Job, Launcher]], at_once: int, seconds: float,
             for done, future in enumerate([pool.submit(run, *item) for item in work], 1):
                 future.result()
                 progress.advance(done, len(work))
-        finally:
+        except BaseException:
             deadline.expire()  # an interrupted run cancels its jobs too
+            raise
     launched.files.sort()
     return launched
 

@@ -1,6 +1,6 @@
 """The verify stage: which nodes are tested, in which order, and by which way."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -25,32 +25,46 @@ def verify_nodes(config: Config, jobs: Sequence[Job], on_worker: Launcher, out: 
     states = node_states() if config.uses_slurm else {}
     over_ssh = partial(launch_over_ssh, config.ssh, settings)
     as_job = partial(launch_as_job, config.slurm or Slurm(), settings)
-    usual = {"prefect": on_worker, "ssh": over_ssh, "slurm": as_job}[settings.launcher]
+    launchers: dict[str, Launcher] = {"prefect": on_worker, "ssh": over_ssh, "slurm": as_job}
+    usual = launchers[settings.launcher]
     # A job cannot start on a drained node, nor beside another.
     direct = over_ssh if settings.launcher == "slurm" else usual
 
-    tests: list[tuple[Job, Launcher]] = []
-    looks: list[tuple[Job, Launcher]] = []
-    left_out, places = {}, settings.most_per_night or len(jobs)
+    def looks_at(left_out: Iterable[Job]) -> list[tuple[Job, Launcher]]:
+        return [(replace(job, passive=True), direct) for job in left_out if settings.passive and not job.part]
+
+    work: list[tuple[Job, Launcher]] = []
+    waiting, busy, launched = [], [], Launched(drained=drained_in(states))
     for job in jobs:
         state = states.get(job.node, _IDLE)
         if not settings.nodes and job.node == this_node() and not state.in_use:
-            tests.append((job, partial(launch_here, settings)))
+            work.append((job, partial(launch_here, settings)))
         elif job.part and not state.in_use:
-            tests.append((job, usual if state.idle else direct))
+            work.append((job, usual if state.idle else direct))
         elif state.down:
-            tests.append((job, partial(_refuse, f"Slurm has it as {state.state} ({state.reason})")))
-        elif state.idle and places:
-            places -= 1
-            tests.append((job, usual))
+            work.append((job, partial(_refuse, f"Slurm has it as {state.state} ({state.reason})")))
+        elif state.idle:
+            waiting.append(job)
         else:
-            left_out[job.node] = "its turn has not come" if state.idle else f"Slurm has it as {state.state}"
-            if settings.passive and not job.part and not state.drained:
-                looks.append((replace(job, passive=True), direct))
+            launched.left_out[job.node] = f"Slurm has it as {state.state}"
+            busy += [job] * state.in_use
     deeper = max((request_for(job, settings).soak_seconds - settings.soak for job in jobs[:1]), default=0)
-    # Tests go first, and the passive looks, which take seconds, fill the places that they leave.
-    launched = dispatch([*tests, *looks], settings.at_once, settings.deadline + deeper, out)
-    return Launched(launched.files, launched.left_out | left_out, drained_in(states))
+    deadline = Deadline.after(settings.deadline + deeper)
+
+    def send(work: Sequence[tuple[Job, Launcher]]) -> None:
+        wave = dispatch(work, settings.at_once, deadline, out)
+        launched.files.extend(wave.files)
+        launched.left_out.update(wave.left_out | launched.left_out)
+
+    # A node that proves busy gives its place to the next, or those that are always busy would keep all places.
+    places, looks = settings.most_per_night or len(jobs), looks_at(busy)
+    while work := [*work, *((job, usual) for job in waiting[:places]), *looks]:
+        send(work)
+        places, waiting = sum(job.node in launched.left_out for job in waiting[:places]), waiting[places:]
+        work, looks = [], []
+    launched.left_out.update({job.node: "its turn has not come" for job in waiting})
+    send(looks_at(waiting))
+    return launched
 
 
 def drained_in(states: dict[str, NodeState]) -> dict[str, str]:

@@ -70,8 +70,10 @@ def _back_to(store: Store, oldest: datetime) -> Iterator[tuple[RunFolder, Docume
         except InputError:
             continue
         if enough:  # a test after a change may have begun before that run, and ended after it had looked
-            if manifest["kind"] != AFTER_CHANGE or datetime.fromisoformat(manifest["ended"]) < enough:
+            if manifest["kind"] != AFTER_CHANGE:
                 return
+            if datetime.fromisoformat(manifest["ended"]) < enough:
+                continue
         elif datetime.fromisoformat(manifest["as_of"]) < oldest:
             return
         yield RunFolder.committed(store, run), manifest

@@ -7,10 +7,12 @@ import fcntl
 import json
 import math
 import os
+import select
 import signal
 import socket
 import sys
 import tempfile
+import threading
 from dataclasses import asdict, is_dataclass
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
@@ -63,9 +65,18 @@ def answer(request: Request) -> str:
         return json.dumps(json.loads(verify_machine(request, Path(out)).read_bytes()))
 
 
+def _stop_when_unheard() -> None:
+    """sshd sends no signal when its client goes, but it closes our output."""
+    poller = select.poll()
+    poller.register(sys.stdout, select.POLLERR | select.POLLHUP)
+    poller.poll()
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGHUP)
+
+
 def main() -> int:
     for number in (signal.SIGALRM, signal.SIGTERM, signal.SIGHUP):  # an ordinary exit stops the children
         signal.signal(number, lambda *_: sys.exit("fleetvet: stopped before the test was over"))
+    threading.Thread(target=_stop_when_unheard, daemon=True).start()
     try:
         request, seconds = decode(sys.stdin.buffer.read())
         signal.alarm(max(1, math.ceil(seconds)))

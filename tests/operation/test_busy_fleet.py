@@ -1,0 +1,149 @@
+import json
+import os
+from datetime import timedelta
+
+import numpy as np
+import synthetic
+from engine import FIRST_NIGHT, not_passing, stored
+from hypothesis import given
+from hypothesis import strategies as st
+from nights import NODES, WRONG, begin, finish, night
+
+from fleetvet.fleet import Fleet
+from fleetvet.gather.layers import only_evidence, overlay
+from fleetvet.publish.markdown import summary_markdown
+from fleetvet.publish.news import news_of
+from fleetvet.records import Evidence, Finding
+from fleetvet.store import recall, retention, stages
+from fleetvet.store.store import Store
+
+SLOW = {"speed": 0.7}
+
+
+def checks(results, node):
+    return {finding.check for finding in results.verdicts.findings[node]}
+
+
+def test_a_busy_node_keeps_its_verdict_until_it_is_overdue(tmp_path):
+    night(tmp_path, 0, NODES, {"n2": SLOW})
+    second = night(tmp_path, 3, NODES[3:])
+    assert (not_passing(second), second.age_of("n1"), second.age_of("n8")) == ({"n2": "fail"}, "3 d", "0 h")
+    assert second.notes[0] == "5 tested, 3 carried over, 0 overdue."
+    assert "| n1 | pass | 3 d |" in summary_markdown(second)
+    third = night(tmp_path, 8, ["n3"])
+    assert not_passing(third) == {"n1": "unknown", "n2": "unknown"}
+    assert third.notes[0] == "1 tested, 5 carried over, 2 overdue."
+    assert "2026-03-01, more than 7 days ago" in third.verdicts.findings["n1"][0].message
+
+
+def test_the_one_idle_node_is_held_against_the_stored_peers(tmp_path):
+    night(tmp_path, 0, NODES)
+    results = night(tmp_path, 1, odd={"n4": SLOW})
+    assert not_passing(results) == {"n4": "fail"}
+    assert all(checks(results, node) <= {"peers"} for node in NODES)
+
+
+def test_the_longest_untested_go_first(tmp_path):
+    night(tmp_path, 0, NODES[:-1])
+    night(tmp_path, 1, NODES[:3])
+    night(tmp_path, 2, ["n1"])
+    assert [job.node for job in stages.nightly_jobs(begin(tmp_path, 3))] == [f"n{n}" for n in (8, 4, 5, 6, 7, 2, 3, 1)]
+
+
+def test_a_passive_look_can_fail_a_node_but_is_never_its_test(tmp_path):
+    xid = Finding(node=None, check="health", severity="fail", message="Xid 79")
+    night(tmp_path, 0, NODES, {"n3": SLOW})
+    looks = {"n1": {"passive": True}, "n2": {"passive": True, "findings": [xid]}, "n3": {"passive": True}}
+    results = night(tmp_path, 5, NODES[3:], looks)
+    assert (not_passing(results), results.age_of("n1")) == ({"n2": "fail", "n3": "fail"}, "5 d")
+    assert night(tmp_path, 8, odd=looks).verdicts.verdict["n1"] == "unknown"
+
+
+def test_a_node_that_gave_no_answer_does_not_get_its_old_pass_back(tmp_path):
+    night(tmp_path, 0, NODES)
+    night(tmp_path, 1, odd={"n1": {"findings": [Finding(node=None, check="launch", severity="unknown", message="x")]}})
+    assert not_passing(night(tmp_path, 2)) == {"n1": "unknown"}
+
+
+def test_carried_nights_do_not_hide_flapping(tmp_path):
+    for day, speed in enumerate((1, 0.7, 1)):
+        night(tmp_path, day, NODES, {"n1": {"speed": speed}})
+    for hour in range(1, 10):
+        assert "flapping" not in checks(night(tmp_path, 2 + hour / 24), "n1")
+    assert "flapping" in checks(night(tmp_path, 4, odd={"n1": SLOW}), "n1")
+
+
+def test_old_evidence_does_not_reopen_a_cleared_failure(tmp_path):
+    night(tmp_path, 0, NODES, {"n1": {"findings": [WRONG]}})
+    assert not_passing(night(tmp_path, 1)) == {"n1": "fail"}
+    recall.clear(Store(str(tmp_path / "store")), ["n1"], "reseated", FIRST_NIGHT + timedelta(days=1.5), "me")
+    assert not_passing(night(tmp_path, 2)) == {"n1": "unknown"}
+    assert not_passing(night(tmp_path, 3, ["n1"])) == {}
+
+
+def test_a_file_that_is_read_again_does_not_reopen_one_either(tmp_path):
+    path = synthetic.write_lines(tmp_path / "data" / "r.jsonl", [{"node": "n1", "gpu-burn/gpu_0_pass": 0}])
+    os.utime(path, (FIRST_NIGHT.timestamp() - 60,) * 2)
+    stored(tmp_path)
+    store = Store(str(tmp_path / "store"))
+    assert recall.open_failures(store)[0]
+    recall.clear(store, ["n1"], "replaced", FIRST_NIGHT + timedelta(hours=5), "me")
+    stored(tmp_path, night=1)
+    assert not recall.open_failures(store)[0]
+
+
+def test_the_age_limit_on_files_is_the_deployed_flows_alone(tmp_path):
+    path = synthetic.write_lines(tmp_path / "data" / "r.jsonl", synthetic.records(synthetic.healthy(8, 1)))
+    os.utime(path, (FIRST_NIGHT.timestamp() - 30 * 86400,) * 2)
+    assert set(stored(tmp_path).verdicts.verdict.values()) == {"pass"}
+    assert set(finish(begin(tmp_path, 1, verify=None)).verdicts.verdict.values()) == {"unknown"}
+
+
+def test_only_a_change_for_the_worse_is_news(tmp_path):
+    assert news_of(night(tmp_path, 0, NODES)) == ""
+    assert news_of(night(tmp_path, 1, NODES, {"n2": SLOW})).startswith("n2 (fail): ")
+    assert news_of(night(tmp_path, 2, NODES, {"n2": SLOW})) == ""
+
+
+def test_retention_takes_old_measurements_and_nothing_else(tmp_path):
+    runs = [night(tmp_path, day, NODES).run for day in (0, 15)]
+    store, run = Store(str(tmp_path / "store")), begin(tmp_path, 20)
+    before = set((tmp_path / "store").rglob("*.*"))
+    assert retention.prune(store, run.config, run.as_of) == []
+    assert retention.prune(store, begin(tmp_path, 20, keep_measurements_days=1).config, run.as_of) == runs[:1]
+    gone = before - set((tmp_path / "store").rglob("*.*"))
+    assert {path.parent for path in gone} == {tmp_path / "store" / "runs" / runs[0] / "measurements"}
+    assert not_passing(night(tmp_path, 20)) == {}
+
+
+def test_the_manifest_holds_no_password(tmp_path):
+    run = begin(tmp_path, 0, verify={"nodes": "n1", "tools": [{"name": "t", "command": "get https://me:s3cret@h/x"}]})
+    finish(run)
+    assert "s3cret" not in json.dumps(Store(run.config.store).manifest(run.id))
+
+
+CELLS = st.dictionaries(st.tuples(st.sampled_from("abc"), st.sampled_from("xyz")), st.integers(1, 99))
+
+
+def fleet_of(cells, age):
+    """A file for each node and benchmark, whose path tells its value."""
+    nodes, keys = sorted({node for node, _ in cells}), sorted({f"{name}/bw" for _, name in cells})
+    values, origin = np.full((len(nodes), len(keys)), np.nan), np.zeros((len(nodes), len(keys)), np.uint16)
+    evidence = []
+    for (node, name), value in sorted(cells.items()):
+        place = nodes.index(node), keys.index(f"{name}/bw")
+        values[place], origin[place] = value, sum(item.node == node for item in evidence)
+        evidence.append(Evidence(node, f"{name}={value}", f"{age}-{name}", 0))
+    return Fleet(nodes, keys, values, origin, evidence, [], [])
+
+
+@given(CELLS, CELLS, st.sampled_from("xyz"))
+def test_layers_keep_each_value_with_its_evidence(new, old, dropped):
+    fleet = only_evidence(overlay(fleet_of(new, "new"), fleet_of(old, "old")), lambda it: it.path[0] != dropped)
+    found = {}
+    for row, column in np.argwhere(fleet.measured):
+        item, name = fleet.evidence_of(row, column), fleet.keys[column][0]
+        assert (item.node, item.path) == (fleet.nodes[row], f"{name}={fleet.values[row, column]:g}")
+        found[item.node, name] = fleet.values[row, column]
+    assert found == {cell: value for cell, value in (old | new).items() if cell[1] != dropped}
+    assert len(fleet.evidence) == len(found)

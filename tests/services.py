@@ -1,0 +1,128 @@
+"""Real servers on loopback, for the tests and the benchmarks. Each is stopped when its block ends."""
+
+import getpass
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import pytest
+from support import free_port
+
+PATIENCE = 400  # seconds; only a test that is failing waits that long
+
+
+def need(program):
+    found = shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin")
+    if not found:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{program} is not installed")
+    return found
+
+
+def wait_for(condition, *processes):
+    give_up = time.monotonic() + PATIENCE
+    while not (found := condition()):
+        for process in processes:
+            assert process.poll() is None, process.log.read_text()[-4000:]
+        assert time.monotonic() < give_up, [process.log.read_text()[-4000:] for process in processes]
+        time.sleep(0.2)
+    return found
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def running(command, log, **options):
+    with open(log, "w") as sink:
+        process = subprocess.Popen(
+            list(map(str, command)), stdin=subprocess.DEVNULL, stdout=sink, stderr=sink, process_group=0, **options
+        )
+    process.log = Path(log)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(60)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@contextmanager
+def ssh_server(folder):
+    """Yields a client's configuration, in which every name leads to this server and logs in as the node of that name.
+
+    But nothing listens for `down`, the host key of `stranger` is not known, and `alias` is really node `other`.
+    """
+    sshd, port = need("sshd"), free_port()
+    folder.mkdir(exist_ok=True)
+    for key in ("host", "user"):
+        subprocess.run([need("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
+    if os.geteuid() == 0:
+        os.makedirs("/run/sshd", exist_ok=True)  # sshd insists on it
+    (folder / "sshd_config").write_text(
+        f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\nPidFile none\n"
+        f"StrictModes no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\nMaxStartups 200\n"
+        f"AcceptEnv FLEETVET_NODE\nSetEnv HOME={folder} OMP_NUM_THREADS=1\nSubsystem sftp internal-sftp\n"
+    )
+    (folder / "known_hosts").write_text(f"known {(folder / 'host.pub').read_text()}")
+    names = {f"n{number}": f"n{number}" for number in range(1, 101)} | {"alias": "other"}
+    (folder / "ssh_config").write_text(
+        "".join(f"Host {name}\n SetEnv FLEETVET_NODE={node}\n" for name, node in names.items())
+        + f"Host down\n Port {free_port()}\nHost stranger\n HostKeyAlias stranger\n StrictHostKeyChecking no\n"
+        f"Host *\n HostName 127.0.0.1\n Port {port}\n HostKeyAlias known\n IdentityFile {folder}/user\n"
+        f" IdentitiesOnly yes\n IdentityAgent none\n UserKnownHostsFile {folder}/known_hosts\n"
+        " GlobalKnownHostsFile /dev/null\n"
+    )
+    with running([sshd, "-D", "-e", "-f", folder / "sshd_config"], folder / "sshd.log") as server:
+        wait_for(lambda: listens(port), server)
+        yield str(folder / "ssh_config")
+
+
+@contextmanager
+def slurm_cluster(folder, nodes):
+    """Yields the variables that lead Slurm's commands to it. `folder` must be short: it holds sockets."""
+    programs, user = {name: need(name) for name in ("munged", "slurmctld", "slurmd", "srun")}, getpass.getuser()
+    (folder / "munge.key").write_bytes(os.urandom(128))
+    (folder / "munge.key").chmod(0o600)
+    (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
+    (folder / "slurm.conf").write_text(
+        f"ClusterName=test\nSlurmctldHost={socket.gethostname().partition('.')[0]}(127.0.0.1)\n"
+        f"SlurmctldPort={free_port()}\nSlurmUser={user}\nSlurmdUser={user}\nAuthInfo=socket={folder}/munge\n"
+        f"StateSaveLocation={folder}/state\nSlurmdSpoolDir={folder}/%n\nSlurmctldPidFile={folder}/ctld.pid\n"
+        f"SlurmdPidFile={folder}/%n.pid\nProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nMpiDefault=none\n"
+        "CommunicationParameters=NoInAddrAny,NoCtldInAddrAny\nSelectType=select/cons_tres\nMessageTimeout=60\n"
+        "SlurmdParameters=config_overrides\nMailProg=/bin/true\n"
+        + "".join(f"NodeName={node} NodeAddr=127.0.0.1 Port={free_port()} CPUs=2\n" for node in nodes)
+        + "PartitionName=all Nodes=ALL Default=YES State=UP\n"
+    )
+    variables = {"SLURM_CONF": str(folder / "slurm.conf")}
+    env = os.environ | variables
+
+    def ask(*command):
+        return subprocess.run(command, env=env, capture_output=True, text=True, check=False).stdout.split()
+
+    with ExitStack() as stack:
+
+        def start(name, *command):
+            return stack.enter_context(running(command, folder / f"{name}.log", env=env))
+
+        files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed", "log")]
+        munge = start("munged", programs["munged"], "--foreground", "--force", f"--socket={folder}/munge", *files)
+        wait_for((folder / "munge").exists, munge)
+        daemons = [start("slurmctld", programs["slurmctld"], "-D")]
+        daemons += [start(node, programs["slurmd"], "-D", "-N", node) for node in nodes]
+        wait_for(lambda: ask("sinfo", "-h", "-N", "-o", "%T") == ["idle"] * len(nodes), *daemons)
+        try:
+            yield variables
+        finally:
+            ask("scancel", f"--user={user}")
+            wait_for(lambda: not ask("squeue", "-h"), *daemons)
