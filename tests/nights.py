@@ -16,7 +16,7 @@ from fleetvet.verify.result import Result
 NODES = [f"n{number}" for number in range(1, 9)]
 WRONG = Finding(node=None, check="matmul", severity="fail", message="a wrong product", device=1, device_kind="gpu")
 # For the real verifier on a shared CPU, whose speeds say nothing.
-IGNORE_SPEEDS = [{"pattern": "^cpu-", "warn_only": True}]
+SPEEDS_ONLY_WARN = [{"pattern": "^cpu-", "warn_only": True}]
 
 
 def tiny_suite(folder):

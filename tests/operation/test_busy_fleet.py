@@ -73,6 +73,16 @@ def test_carried_nights_do_not_hide_flapping(tmp_path):
     assert "flapping" in checks(night(tmp_path, 4, odd={"n1": SLOW}), "n1")
 
 
+def test_one_low_reading_that_is_carried_over_is_no_slide(tmp_path):
+    for day in range(4):
+        night(tmp_path, day, NODES)
+    night(tmp_path, 4, NODES, {"n1": {"speed": 0.98}})
+    for day in (5, 6):
+        assert "sliding" not in checks(night(tmp_path, day, NODES[1:]), "n1")
+    night(tmp_path, 7, NODES, {"n1": {"speed": 0.98}})
+    assert "sliding" in checks(night(tmp_path, 8, NODES, {"n1": {"speed": 0.98}}), "n1")
+
+
 def test_old_evidence_does_not_reopen_a_cleared_failure(tmp_path):
     night(tmp_path, 0, NODES, {"n1": {"findings": [WRONG]}})
     assert not_passing(night(tmp_path, 1)) == {"n1": "fail"}

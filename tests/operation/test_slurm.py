@@ -6,15 +6,17 @@ from pathlib import Path
 
 import pytest
 from engine import configure
-from nights import IGNORE_SPEEDS, finish, tiny_suite
+from nights import SPEEDS_ONLY_WARN, finish, tiny_suite
 from services import slurm_cluster, wait_for
 from support import fleetvet, verdicts_in
 
 from fleetvet.config.operation import Slurm, Verify
+from fleetvet.doctor import examine_fleet
 from fleetvet.launch.commands import Deadline, NoAnswer
 from fleetvet.launch.dispatch import Launched
 from fleetvet.launch.jobs import Busy, Job
 from fleetvet.launch.slurm import launch_as_job
+from fleetvet.records import Finding
 from fleetvet.store import stages
 from fleetvet.verify.result import Result
 
@@ -45,9 +47,12 @@ def jobs():
 def test_an_idle_a_busy_and_a_drained_node(tmp_path, slurm, ssh, prefect_env):
     verify = {"nodes": "n[1-3]", "launcher": "slurm", "python": [sys.executable], "suites": tiny_suite(tmp_path)}
     verify["depths"] = {"quick": {"soak": 0.5}}
-    config = configure(tmp_path, verify=verify, ssh=ssh, metrics=IGNORE_SPEEDS, peers={"by": "nothing"})
+    config = configure(
+        tmp_path, verify=verify, ssh=ssh, metrics=SPEEDS_ONLY_WARN, attributes={"n2": {"sku": "its own"}}
+    )
     earlier = stages.begin("nightly", config, datetime.now(UTC) - timedelta(days=3))
-    (tmp_path / "n2.json").write_text(Result("n2", earlier.as_of.timestamp(), 0, True).to_json())
+    warm = [Finding(node="n2", check="health", severity="warn", message="it ran warm")]
+    (tmp_path / "n2.json").write_text(Result("n2", earlier.as_of.timestamp(), 0, True, findings=warm).to_json())
     finish(earlier, Launched([str(tmp_path / "n2.json")]))
     options, env = ("--config", tmp_path / "fleet.yaml"), prefect_env | slurm
 
@@ -56,6 +61,7 @@ def test_an_idle_a_busy_and_a_drained_node(tmp_path, slurm, ssh, prefect_env):
     found = verdicts_in(tmp_path / "out")
     assert found["nodes"]["n1"]["verdict"] in ("pass", "warn"), found["nodes"]["n1"]
     assert found["nodes"]["n2"]["measured_at"][:16] == earlier.as_of.isoformat()[:16]
+    assert (found["nodes"]["n2"]["verdict"], "it ran warm" in str(found["nodes"]["n2"])) == ("warn", True)
     assert found["nodes"]["n3"]["verdict"] == "unknown"
     assert found["already_drained"] == {"n3": "new CPU | ticket 7"}
     (look,) = (tmp_path / "out").glob("verify/*/n2/passive/verify-result.json")
@@ -73,7 +79,21 @@ def test_a_node_that_a_job_took_meanwhile_is_busy(slurm, monkeypatch):
     monkeypatch.setattr("fleetvet.launch.slurm._START_SECONDS", 2)
     with pytest.raises(Busy):
         launch_as_job(Slurm(), Verify(), Job("n2"), Deadline.after(600))
-    assert jobs() == ["training,RUNNING"]
+    wait_for(lambda: jobs() == ["training,RUNNING"])
+
+
+def test_options_that_no_node_can_meet_are_not_taken_for_a_busy_node(slurm, monkeypatch):
+    monkeypatch.setattr("fleetvet.launch.slurm._START_SECONDS", 2)
+    with pytest.raises(NoAnswer, match="configuration"):
+        launch_as_job(Slurm(options=["--cpus-per-task=64"]), Verify(), Job("n1"), Deadline.after(600))
+
+
+def test_doctor_names_the_nodes_that_slurm_and_ssh_do_not_reach(tmp_path, slurm, ssh):
+    verify = {"nodes": "n1,down", "launcher": "slurm", "python": [sys.executable]}
+    config = configure(tmp_path, verify=verify, ssh=ssh, sources=f"ssh://{{node}}{tmp_path}")
+    problems = {check.name: check.message for check in examine_fleet(config) if not check.ok}
+    assert list(problems) == ["sources", "slurm", "ssh"]
+    assert all(" down;" in message for message in problems.values()), problems
 
 
 def test_a_job_that_hangs_is_cancelled_and_was_given_no_secret(tmp_path, slurm, monkeypatch):

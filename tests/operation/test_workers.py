@@ -5,14 +5,15 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from itertools import product
 from pathlib import Path
 
 import httpx
 import psutil
 import pytest
 from engine import configure
-from nights import IGNORE_SPEEDS, tiny_suite
+from nights import tiny_suite
 from services import running, wait_for
 from support import FLEETVET, ROOT, fleetvet, verdicts_in
 from verify.sabotage import FLIP, sabotaged
@@ -38,7 +39,9 @@ def deployments(api):
 
 
 def runs_named(api, name):
-    return api.post("/flow_runs/filter", json={"flow_runs": {"name": {"any_": [name]}}}).json()
+    """Newest first."""
+    wanted = {"flow_runs": {"name": {"any_": [name]}}, "sort": "EXPECTED_START_TIME_DESC"}
+    return api.post("/flow_runs/filter", json=wanted).json()
 
 
 @pytest.fixture(scope="module")
@@ -47,9 +50,13 @@ def fleet(tmp_path_factory, prefect_env, api):
     folder = tmp_path_factory.mktemp("workers")
     verify = {"nodes": "a,b,c,d", "suites": tiny_suite(folder), "deadline": 3600}
     never = {"cron": "0 3 29 2 *", "timezone": "Europe/Berlin"}
-    configure(folder, verify=verify, metrics=IGNORE_SPEEDS, schedule=never)
+    configure(folder, verify=verify, metrics=[{"pattern": "^cpu-", "better": "ignore"}], schedule=never)
     assert fleetvet("deploy", "--config", folder / "fleet.yaml", env=prefect_env).returncode == 0
-    faults = {"a": "pass", "b": FLIP, "c": f"open('{folder}/c-at-work', 'w'); signal.pause()"}
+    faults = {
+        "a": "pass",
+        "b": FLIP,
+        "c": f"os.symlink(f'/proc/{{os.getpid()}}', '{folder}/c-at-work'); signal.pause()",
+    }
     with ExitStack() as stack:
         workers = {}
         for node, fault in faults.items():
@@ -63,14 +70,28 @@ def fleet(tmp_path_factory, prefect_env, api):
         yield folder, workers
 
 
+def test_a_hung_test_that_is_cancelled_stops_on_its_node(fleet, api):
+    url, marker = f"/deployments/{deployments(api)['verify-node']['id']}/create_flow_run", fleet[0] / "c-at-work"
+    run = api.post(url, json={"parameters": {"node": "c"}, "work_queue_name": "node-c"}).json()["id"]
+    try:
+        wait_for(marker.exists, fleet[1]["c"])
+        api.post(f"/flow_runs/{run}/set_state", json={"state": {"type": "CANCELLED"}, "force": True})
+        wait_for(lambda: not marker.exists(), fleet[1]["c"])  # it links to the process
+    finally:
+        marker.unlink(missing_ok=True)
+    assert not api.post("/artifacts/filter", json={"artifacts": {"flow_run_id": {"any_": [run]}}}).json()
+
+
 def test_a_healthy_a_wrong_and_a_killed_worker(fleet, prefect_env, api):
     folder, workers = fleet
     command = [sys.executable, "-c", WITH_A_LEAPING_CLOCK, "run", "--config=fleet.yaml"]
     with running(command, folder / "run.log", env=prefect_env, cwd=folder) as run:
         wait_for((folder / "c-at-work").exists, run)
         victim = psutil.Process(workers["c"].pid)
-        for process in [victim, *victim.children(recursive=True)]:
-            os.kill(process.pid, signal.SIGKILL)
+        # Stopped first, so that none lives to report the death of another.
+        for number, process in product((signal.SIGSTOP, signal.SIGKILL), [victim, *victim.children(recursive=True)]):
+            with suppress(ProcessLookupError):
+                os.kill(process.pid, number)
         wait_for(lambda: len(list(folder.glob("out/verify/*/[ab]/verify-result.json"))) == 2, run)
         assert runs_named(api, "verify c")[0]["state_type"] == "RUNNING"
         (folder / "leap").touch()

@@ -83,5 +83,5 @@ def _why(item: Evidence, config: Config, limits: Limits) -> str:
 
 
 def _finding(node: str, severity: Severity, message: str) -> Finding:
-    action = "Test the node again; if it is always busy, reserve it for one night."
+    action = "Free the node for a test."
     return Finding(node=node, check=AGE, severity=severity, message=message, action=action)

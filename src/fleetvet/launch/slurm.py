@@ -12,7 +12,9 @@ from fleetvet.launch.jobs import REMOTE, Busy, Job, ask
 
 _ANSWER_SECONDS = 60
 _START_SECONDS = 60  # an idle node that is not ours by then has gone to someone else
-_TAKEN = re.compile(r"Unable to allocate resources: .*(busy|Immediate|temporarily unavailable|timed out|not available)")
+_TAKEN = re.compile(
+    r"Unable to allocate resources: .*(busy|Immediate|temporarily unavailable|timed out|node not avail)"
+)
 
 
 class NodeState(NamedTuple):
@@ -73,6 +75,7 @@ def launch_as_job(slurm: Slurm, settings: Verify, job: Job, deadline: Deadline) 
     except NoAnswer as error:
         with suppress(NoAnswer):  # its time limit ends the job in any case
             output_of(["scancel", f"--name={name}"], Deadline.after(10))
-        if _TAKEN.search(str(error)):
+        # Slurm also queues a job that no node could ever run, and then calls the node busy.
+        if _TAKEN.search(str(error)) and "configuration not available" not in str(error):
             raise Busy from error
         raise

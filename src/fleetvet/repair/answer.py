@@ -48,12 +48,18 @@ class Answer:
             if findings := worst_first([*self.verdicts.findings[node], *self.verdicts.fleet_findings]):
                 rows = [(it.severity, it.message, it.action) for it in findings[:MOST_FIGURES]]
                 parts.append(markdown_table(["Severity", "Finding", "What to do"], rows))
-            if own := sorted((it for it in self.figures if it.node == node), key=lambda it: -(it.loss or 0)):
+            if own := sorted((it for it in self.figures if it.node == node), key=_oddness, reverse=True):
                 header = ["Metric", "Device", "Before", "After", "Speed", "Peers"]
                 parts.append(markdown_table(header, map(_row, own[:MOST_FIGURES])))
+            if len(own) > MOST_FIGURES:
+                parts.append(f"And {len(own) - MOST_FIGURES:,} more metrics, in the run's before_after.parquet.\n")
         if len(nodes) > MOST_NODES:
             parts.append(f"And {len(nodes) - MOST_NODES:,} more nodes.\n")
         return "\n".join(parts)
+
+
+def _oddness(it: Figure) -> tuple[float, float]:
+    return it.loss or 0, abs(it.after / it.peers - 1) if it.peers else 0
 
 
 def _row(it: Figure) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fleetvet.errors import InputError
 from fleetvet.fleet import Fleet
@@ -20,15 +21,14 @@ from fleetvet.store.store import AFTER_CHANGE, Document, Store
 def recall(store: Store, tonight: Mapping[str, float] | None = None) -> Past:
     """A damaged old run costs the memory of that run, not tonight's verdicts.
 
-    Given when each node was last measured, only the last verdict on the same evidence is recalled: evidence that was
+    Given when each node was last measured, only the last run on the same evidence is recalled: evidence that was
     carried over or read again is no new night.
     """
-    runs, findings, seen = [], [], {}
-    if tonight:
-        seen = {node: round(seconds * 1e6) for node, seconds in tonight.items()}
+    runs, findings = [], []
+    seen = None if tonight is None else {node: round(seconds * 1e6) for node, seconds in tonight.items()}
     for run in _remembered(store):
         try:
-            runs.append(_past_run(RunFolder.committed(store, run), None if tonight is None else seen))
+            runs.append(_past_run(RunFolder.committed(store, run), seen))
         except InputError as error:
             findings.append(_forgotten(error, "info", "trends leave this run out"))
     failures, unreadable = open_failures(store)
@@ -89,11 +89,13 @@ def _remembered(store: Store) -> list[str]:
 
 def _past_run(folder: RunFolder, later: dict[str, int] | None) -> PastRun:
     """`later` holds the time of each node's evidence in the runs after this one, and is brought up to date."""
-    verdicts, scores = folder.read("verdicts"), folder.read("scores", ["track", "score"])
+    verdicts, scores = folder.read("verdicts"), folder.read("scores", ["node", "track", "score"], ["node"])
     by_node = dict(zip(verdicts["node"].to_pylist(), verdicts["verdict"].to_pylist(), strict=True))
     if later is not None:
         times = dict(zip(by_node, verdicts["measured_at"].cast(pa.int64()).to_pylist(), strict=True))
-        by_node = {node: it for node, it in by_node.items() if not times[node] or times[node] != later.get(node)}
+        if repeated := {node for node, time in times.items() if time and time == later.get(node)}:
+            by_node = {node: verdict for node, verdict in by_node.items() if node not in repeated}
+            scores = scores.filter(~pc.field("node").isin(repeated))
         later |= {node: time for node, time in times.items() if time}
     return PastRun(verdicts["as_of"][0].as_py(), by_node, scores["track"].to_numpy(), scores["score"].to_numpy())
 

@@ -4,6 +4,7 @@ import platform
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +78,7 @@ def store_collection(run: Run, launched: Launched | None = None) -> int:
         oldest = run.as_of - config.max_age
         stored = latest_evidence(folder.store, oldest)
         # Where the configuration lists the nodes, one that was taken off the list is gone.
-        known = [] if listed_nodes(config) else list(filter(is_plain, newest_tests(stored)))
+        known = [] if listed_nodes(config) else list(filter(is_plain, compress(stored.nodes, stored.has_results)))
         tonight = read_arrivals(config, launched.files, known)
         limits = Limits(oldest.timestamp(), last_repairs(folder.store))
         stored = only_nodes(stored, tonight.nodes)
