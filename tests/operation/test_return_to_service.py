@@ -76,6 +76,17 @@ def test_the_peers_other_benchmarks_are_not_demanded(tmp_path):
     assert repair(tmp_path, 1, "gpu", NEW_GPUS).notes == ["Return to service: n1."]
 
 
+def test_a_slow_network_is_not_cleared_by_a_test_of_the_gpus(tmp_path):
+    def links(speed):
+        return {"more": {f"ib-loopback/{sample}/ib_write_bw:0": speed + sample / 100 for sample in range(5)}}
+
+    first = night(tmp_path, 0, odd={node: links(10.0 if node == "n1" else 20.0) for node in NODES})
+    assert not_passing(first) == {"n1": "fail"}
+    for day in (1, 2):
+        assert "that had failed (nic)" in summary_markdown(repair(tmp_path, day, "gpu", NEW_GPUS))
+    assert repair(tmp_path, 3, "nic", links(20.0)).notes == ["Return to service: n1."]
+
+
 def test_results_in_the_sources_count_from_the_change_on(tmp_path):
     key = "ib-loopback/ib_write_bw:0"
     write_results(tmp_path, 0, NODES, key)

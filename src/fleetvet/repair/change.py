@@ -15,6 +15,9 @@ from fleetvet.memory.past import OpenFailure
 from fleetvet.peers.meanings import Meanings
 from fleetvet.records import Finding
 
+COVERAGE = "coverage"
+# The parts that the verifier does not see, as findings name them. A failure there must be tested whatever changed.
+_UNSEEN: dict[Part, str] = {"nic": "network", "disk": "disk"}
 # The parts whose change can end wrong arithmetic on a kind of device.
 _CURES = {"gpu": ("gpu", "baseboard", "driver", "firmware"), "cpu": ("cpu", "memory", "baseboard", "firmware")}
 
@@ -45,23 +48,31 @@ def read_change(nodes: str, reason: str, part: Part, depth: Depth, changed_at: s
     return Change(tuple(names), reason.strip(), part, depth, at)
 
 
-def uncovered(change: Change, fleet: Fleet, settings: Verify | None, meanings: Meanings) -> Iterator[Finding]:
-    """`fleet` holds only what was measured since the change."""
-    bearing = np.array([_tests(change.part, key, meanings) for key in fleet.parsed], dtype=bool) & ~fleet.is_sensor
-    has_tool = settings is not None and any(change.part in (tool.parts or ()) for tool in settings.tools)
-    proved = {item.node: item for item in fleet.evidence if item.reader == VERIFIED and item.proves_correct}
+def uncovered(
+    change: Change, fleet: Fleet, earlier: Sequence[Finding], settings: Verify | None, meanings: Meanings
+) -> Iterator[Finding]:
+    """`fleet` holds only what was measured since the change, and `earlier` the nodes' last findings before it."""
+    proved = {item.node for item in fleet.evidence if item.reader == VERIFIED and item.proves_correct}
     paths = {item.node: item.path for item in fleet.evidence}
-    for node, measured in zip(fleet.nodes, fleet.measured, strict=True):
+    standing = [it for it in earlier if it.waiver is None and (it.severity == "fail" or it.check == COVERAGE)]
+    for part in dict.fromkeys([change.part, *_UNSEEN]):
+        failed = {it.node for it in standing if part in _UNSEEN and it.part == _UNSEEN[part]}
+        bearing = np.array([_tests(part, key, meanings) for key in fleet.parsed], dtype=bool) & ~fleet.is_sensor
         # A tool that did not run, or found a fault, leaves a finding of its own.
-        if not (measured & bearing).any() and not (has_tool and node in proved):
-            yield Finding(
-                node=node,
-                check="coverage",
-                severity="unknown",
-                message=f"no check since the change covered the part that changed ({change.part})",
-                action=f"Add a tool with `parts: {change.part}` under verify.tools, or put results in the sources.",
-                evidence=paths.get(node),
-            )
+        has_tool = part == change.part and any(part in (it.parts or ()) for it in (settings.tools if settings else ()))
+        for node, measured in zip(fleet.nodes, fleet.measured, strict=True):
+            is_covered = (measured & bearing).any() or (has_tool and node in proved)
+            if not is_covered and (part == change.part or node in failed):
+                what = "that changed" if part == change.part else "that had failed"
+                yield Finding(
+                    node=node,
+                    check=COVERAGE,
+                    severity="unknown",
+                    part=_UNSEEN.get(part),
+                    message=f"no check since the change covered the part {what} ({part})",
+                    action=f"Give --part {part}, with a tool for it under verify.tools or results in the sources.",
+                    evidence=paths.get(node),
+                )
 
 
 def _tests(part: Part, key: Key, meanings: Meanings) -> bool:

@@ -22,7 +22,7 @@ from fleetvet.repair.answer import RETURN, Answer
 from fleetvet.repair.before_after import Figure, changed_identities, figures_of, slower_than_before
 from fleetvet.repair.change import Change, left_open, uncovered
 from fleetvet.store import stages, tables
-from fleetvet.store.latest import evidence_before, last_repairs, latest_evidence
+from fleetvet.store.latest import evidence_before, last_findings, last_repairs, latest_evidence
 from fleetvet.store.recall import clear, recall
 from fleetvet.store.stages import Run
 from fleetvet.verdicts import Verdicts
@@ -53,7 +53,8 @@ def store_collection(run: Run, change: Change, launched: Launched) -> None:
         Finding(node=node, check="busy", severity="unknown", message=f"not tested, since {why}", action=action)
         for node, why in launched.left_out.items()
     ]
-    findings += uncovered(change, fleet, config.verify, Inputs.read(config).meanings)
+    earlier = last_findings(folder.store, change.nodes, run.as_of - config.max_age)
+    findings += uncovered(change, fleet, earlier, config.verify, Inputs.read(config).meanings)
     folder.write_fleet(replace(fleet, findings=[*(it for it in fleet.findings if it.node), *findings]))
     stages.note_attendance(run, None, launched.drained)
 

@@ -7,8 +7,10 @@ from datetime import datetime
 from fleetvet.errors import InputError
 from fleetvet.fleet import Fleet
 from fleetvet.gather.layers import VERIFIED, is_test, no_fleet, only_evidence, only_keys, only_nodes, overlay
+from fleetvet.records import Finding
 from fleetvet.store.run import RunFolder
 from fleetvet.store.store import AFTER_CHANGE, Document, Store
+from fleetvet.store.tables import findings_in
 
 RUNS_SEARCHED = 200  # for the figures of a node that has long been out of service
 
@@ -43,6 +45,16 @@ def last_tested(store: Store, oldest: datetime) -> dict[str, float]:
         with suppress(InputError):
             times += [(it.measured_at, it.node) for it in folder.read_evidence() if it.node and it.reader == VERIFIED]
     return {node: time for time, node in sorted(times)}
+
+
+def last_findings(store: Store, nodes: Sequence[str], oldest: datetime) -> list[Finding]:
+    """Of each node, from the last run that judged it."""
+    found, wanted = [], set(nodes)
+    for folder, _ in _back_to(store, oldest):
+        with suppress(InputError):
+            found += [it for it in findings_in(folder.read("findings")) if it.node in wanted]
+            wanted -= set(folder.read("nodes")["node"].to_pylist())
+    return found
 
 
 def evidence_before(store: Store, nodes: Sequence[str], moment: datetime) -> Fleet:
