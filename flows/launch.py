@@ -10,6 +10,7 @@ from typing import Any
 
 from fleetvet import progress
 from fleetvet.errors import InputError
+from fleetvet.flows.secrets import hide
 from fleetvet.publish.digest import Digest
 from fleetvet.urls import redact
 
@@ -24,15 +25,18 @@ def run_nightly(**parameters: Any) -> Digest:
     with prefect_server():
         from fleetvet.flows.nightly import nightly
 
-        digest: Digest = nightly(**parameters, return_state=True).result()  # type: ignore[assignment]
-    return digest
+        return _run(nightly, parameters)
 
 
 def run_after_change(**parameters: Any) -> Digest:
     with prefect_server():
         from fleetvet.flows.after_change import after_change
 
-        digest: Digest = after_change(**parameters, return_state=True).result()  # type: ignore[assignment]
+        return _run(after_change, parameters)
+
+
+def _run(flow: Any, parameters: dict[str, Any]) -> Digest:
+    digest: Digest = flow(**{name: hide(value) for name, value in parameters.items()}, return_state=True).result()
     return digest
 
 

@@ -6,6 +6,7 @@ from prefect import flow
 from prefect.client.schemas.objects import State
 
 from fleetvet.config import load_config
+from fleetvet.flows.secrets import Url, reveal
 from fleetvet.flows.stages import judge_fleet, name_nightly, telling_of_breakage
 from fleetvet.publish.digest import Digest
 
@@ -13,8 +14,8 @@ from fleetvet.publish.digest import Digest
 @flow(name="fleetvet-nightly", flow_run_name=name_nightly, persist_result=False)
 def nightly(
     config: str = "",
-    sources: tuple[str, ...] = (),
-    store: str = "",
+    sources: tuple[Url, ...] = (),
+    store: Url = "",
     rules: tuple[str, ...] = (),
     baseline: str = "",
     out: str = "",
@@ -30,6 +31,8 @@ def nightly(
         out: The folder for verdicts.json and the report.
     """
     path = Path(config) if config else None
-    settings = load_config(path, sources=sources, store=store, rules=rules, baseline=baseline, out=out)
+    settings = load_config(
+        path, sources=list(map(reveal, sources)), store=reveal(store), rules=rules, baseline=baseline, out=out
+    )
     with telling_of_breakage(settings):
         return judge_fleet(settings)

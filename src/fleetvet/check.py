@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 
 from fleetvet.baseline.stage import propose_baseline
-from fleetvet.collect.configured import collect_fleet
 from fleetvet.config import Config
 from fleetvet.diagnose.stage import diagnose
+from fleetvet.gather.arrivals import read_arrivals
 from fleetvet.inputs import Inputs
 from fleetvet.memory.past import Past
 from fleetvet.publish.results import Results
@@ -14,7 +14,7 @@ from fleetvet.summarize.stage import summarize
 
 def check(config: Config) -> Results:
     inputs, past, as_of = Inputs.read(config), Past(), datetime.now(UTC)
-    fleet = collect_fleet(config)
+    fleet = read_arrivals(config)
     summaries = summarize(fleet, inputs.rules.summary)
     diagnosis = diagnose(fleet, inputs, past, as_of)
     proposal = propose_baseline(fleet, diagnosis.verdicts, inputs, with_normals=False)

@@ -2,9 +2,11 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
+from ClusterShell.RangeSet import RangeSet
 
 MOST_NODES = 1_000_000
 _PLAIN = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
@@ -28,9 +30,19 @@ def is_plain(node: str) -> bool:
 
 
 def fold(nodes: Iterable[str]) -> str:
-    names = list(nodes)
-    folded = str(NodeSet.fromlist(filter(is_plain, names), resolver=RESOLVER_NOGROUP))
-    return ",".join(filter(None, [folded, *(name for name in names if not is_plain(name))]))
+    """On the last number of each name. Folding on every number takes ClusterShell seconds for a few thousand names."""
+    numbers: dict[tuple[str, str], list[str]] = defaultdict(list)
+    others = []
+    for name in dict.fromkeys(nodes):
+        if is_plain(name) and (parts := re.fullmatch(r"(.*?)([0-9]{1,9})([^0-9]*)", name)):
+            numbers[parts[1], parts[3]].append(parts[2])
+        else:
+            others.append(name)
+    folded = [
+        f"{start}[{RangeSet.fromlist(own)}]{end}" if len(own) > 1 else f"{start}{own[0]}{end}"
+        for (start, end), own in numbers.items()
+    ]
+    return ",".join(sorted([*folded, *others]))
 
 
 def _size(pattern: str) -> int:

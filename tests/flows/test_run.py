@@ -3,6 +3,10 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import httpx
 import pandas as pd
@@ -127,3 +131,25 @@ def test_a_bad_configuration_is_refused_with_the_cause(tmp_path, command, text, 
     (tmp_path / "fleet.yaml").write_text(text)
     done = fleetvet(command, "--config", "fleet.yaml", cwd=tmp_path)
     assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+
+
+def test_a_password_in_a_url_reaches_neither_prefect_nor_the_store(tmp_path, prefect_env):
+    data = tmp_path / "data"
+    configure(tmp_path, LINES)
+    with http_server(data) as port:
+        url = f"http://reader:hunter2@127.0.0.1:{port}/results-summary.jsonl"
+        done = fleetvet("run", url, cwd=tmp_path, env=prefect_env)
+    assert done.returncode == 1, done.stderr
+    with httpx.Client(base_url=prefect_env["PREFECT_API_URL"]) as api:
+        told = [api.post(f"/{kind}/filter", json={}).text for kind in ("flow_runs", "logs", "artifacts")]
+    written = [path.read_bytes().decode("latin-1") for path in tmp_path.glob("fleetvet-*/**/*.*") if path.is_file()]
+    written += [pd.read_parquet(path).to_csv() for path in tmp_path.glob("fleetvet-store/runs/*/*.parquet")]
+    assert not [text for text in (done.stdout, *told, *written) if "hunter2" in text]
+
+
+@contextmanager
+def http_server(folder):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield server.server_port
+        server.shutdown()

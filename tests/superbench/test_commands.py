@@ -44,7 +44,8 @@ def test_diagnosis_in_json_lines(tmp_path):
     assert diagnosis(tmp_path, TWO, "jsonl").returncode == 0
     assert json.loads((tmp_path / "out" / "diagnosis_summary.jsonl").read_text()) == {
         "Category": "FailedTest,Link",
-        "Defective Details": "link/a_bw:0(B/L: 100.0000 VAL: 80.0000 VAR: -20.00% Rule:lambda x:x<-0.05),link/a_bw:1_miss",
+        "Defective Details": "link/a_bw:0(B/L: 100.0000 VAL: 80.0000 VAR: -20.00% Rule:lambda x:x<-0.05),"
+        "link/a_bw:1_miss",
         "link/a_bw:0": -0.2,
         "link/a_bw:1": "N/A",
         "index": "bad",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fleetvet.cli.trace import print_table
+from fleetvet.cli.text import print_table
 from fleetvet.errors import InputError
 
 if TYPE_CHECKING:

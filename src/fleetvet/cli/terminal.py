@@ -1,6 +1,5 @@
 """What `run`, `check` and `demo` show."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fleetvet import progress
+from fleetvet.cli.text import printable
 from fleetvet.publish.digest import Digest
 
 COLOURS = {"fail": "bold red", "unknown": "magenta", "warn": "yellow", "pass": "green"}
@@ -18,7 +18,7 @@ MOST_CAUSES = 3
 
 def plain(text: object, style: str = "") -> Text:
     """Names from the data are neither Rich's markup nor the terminal's control codes."""
-    return Text(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], str(text)), style)
+    return Text("\n".join(map(printable, str(text).split("\n"))), style)
 
 
 def new_console() -> Console:

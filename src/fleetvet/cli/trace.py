@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from os.path import commonpath
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from fleetvet.cli.text import print_table, printable
 from fleetvet.trace import NO_DEVICE_EVENTS
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def trace(
     devices: list[Device] = []
     for file, result in zip(files, results, strict=True):
         for message in [result] if isinstance(result, str) else result.caveats:
-            print(_printable(f"fleetvet: {file}: {message}"), file=sys.stderr)
+            print(printable(f"fleetvet: {file}: {message}"), file=sys.stderr)
         devices += () if isinstance(result, str) else result.devices
     if not devices:
         raise typer.Exit(2)
@@ -47,25 +48,9 @@ def trace(
         print(json.dumps(list(_json_rows(devices, jobs)), indent=1))
     else:
         _print_devices(devices)
-        print(*map(_printable, _conclusions(devices, jobs)), sep="\n")
+        print(*map(printable, _conclusions(devices, jobs)), sep="\n")
     if any(isinstance(result, str) for result in results):
         raise typer.Exit(1)
-
-
-def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[str] = ()) -> None:
-    """Cells are plain text, and are never cut or wrapped to fit the terminal."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    headers = (Column(name, justify="left" if name in left else "right") for name in columns)
-    table = Table(*headers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for row in rows:
-        table.add_row(*(Text(_printable(cell)) for cell in row))
-    print(title)
-    Console(width=10_000).print(table)
-    print()
 
 
 def _read(file: Path, top: int) -> "Trace | str":
@@ -136,8 +121,3 @@ def _conclusions(devices: "list[Device]", jobs: "list[Job]") -> Iterator[str]:
 
 def _milliseconds(nanoseconds: int) -> str:
     return "<0.001" if 0 < nanoseconds < 500 else f"{nanoseconds / 1e6:,.3f}"
-
-
-def _printable(text: str) -> str:
-    text = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
-    return text.encode(sys.stdout.encoding, errors="backslashreplace").decode(sys.stdout.encoding)

@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple, cast
 
+from fleetvet.urls import redact
+
 HEAD_BYTES = 16384
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
@@ -44,7 +46,7 @@ class File(NamedTuple):
     @property
     def url(self) -> str:
         """For messages and the store. It never holds credentials."""
-        return printable(self.path if self.fs is None else self.fs.unstrip_protocol(self.path))
+        return printable(self.path if self.fs is None else redact(self.fs.unstrip_protocol(self.path)))
 
     def open(self) -> IO[bytes]:
         if self.content is not None:

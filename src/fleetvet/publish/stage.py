@@ -68,6 +68,7 @@ def _verdicts_json(results: Results, drain: Drain, files: list[str], baselines: 
             "peer_group": results.diagnosis.peer_group.get(node),
             "measured_at": results.measured_at[node].isoformat() if node in results.measured_at else None,
         }
+        | ({"answer": results.answer.of(node)} if results.answer else {})
         for node in results.verdicts.verdict
     }
     return results.verdicts.to_json(

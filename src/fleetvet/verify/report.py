@@ -1,6 +1,8 @@
 """What the two forms of the command share: run, write the verdicts, and say what was found."""
 
+import signal
 import statistics
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,6 +23,8 @@ _UNITS = {"flops": "GFLOP/s", "bw": "GB/s", "time": "ms"}
 
 def verify_and_report(request: Request, out: Path) -> int:
     """Returns the exit status."""
+    # An ordinary exit stops the site's tools, which would otherwise go on loading the node.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     verdicts_path = out / "verdicts.json"
     verdicts_path.unlink(missing_ok=True)
     result_path = verify_machine(request, out)
