@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from engine import checked, stored
+from support import ROOT
 from synthetic import healthy, plant, records
 
 from fleetvet.errors import InputError
@@ -43,6 +44,14 @@ def test_a_stored_run_gives_what_check_gives(tmp_path, store):
     np.testing.assert_array_equal(through_store.summaries.statistics, direct.summaries.statistics)
     for field in ("subjects", "node", "subject", "score", "track"):
         assert list(getattr(through_store.diagnosis.scores, field)) == list(getattr(direct.diagnosis.scores, field))
+
+
+def test_the_query_in_the_docs(tmp_path, monkeypatch):
+    stored(tmp_path, LINES[:1], store="fleetvet-store")
+    stored(tmp_path, LINES[1:], 1, store="fleetvet-store")
+    monkeypatch.chdir(tmp_path)
+    query = (ROOT / "docs" / "store.md").read_text().partition("```sql")[2].partition("```")[0]
+    assert duckdb.sql(query).fetchall() == [("n1", 3, 21), ("n2", 3, 22), ("n3", 3, 23)]
 
 
 def test_a_run_with_no_measurement_is_stored(tmp_path):
