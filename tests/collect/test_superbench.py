@@ -209,3 +209,11 @@ def test_the_published_files_are_known_by_their_content():
     assert {"results-summary-a100", "results-summary-mi100"} <= set(fleet.nodes)
     assert not [node for node in fleet.nodes if "baseline" in node]
     assert "monitor/gpu_temperature:7" in fleet.keys
+
+
+def test_a_version_that_looks_like_a_number_is_an_attribute(tmp_path):
+    lines = [{"node": f"n{n}", "driver": "535.10", "rack": n, "x/bw": 1.5} for n in range(3)]
+    fleet = collect([str(write_lines(tmp_path / "results-summary.jsonl", [*lines, {"node": "n3", "x/bw": 2}]))])
+    assert fleet.keys == ["x/bw"]
+    assert fleet.attribute("driver") == dict.fromkeys(["n0", "n1", "n2"], "535.10")
+    assert fleet.attribute("rack") == {"n0": "0", "n1": "1", "n2": "2"}

@@ -142,3 +142,10 @@ def test_the_history_of_a_mistyped_node_suggests_the_right_one(tmp_path):
     stored(tmp_path, [{"node": "gpu-017", "link/a_bw": 1}])
     done = command(tmp_path, "history", "gpu017")
     assert (done.returncode, "did you mean gpu-017" in done.stderr) == (2, True)
+
+
+def test_a_loss_on_half_of_a_group_is_seen_with_no_version_to_explain_it(tmp_path):
+    stored(tmp_path, records(healthy(40, 14)))
+    speeds = healthy(40, 14, 1)
+    speeds[:20] *= 0.92
+    assert len(stored(tmp_path, records(speeds), 1).verdicts.fleet_findings) == 1

@@ -1,6 +1,6 @@
 """One set of siblings in one group, held against the best reference that there is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -82,7 +82,8 @@ def compare(
         normal = learn(bad - shift, values, siblings.metrics)
         loss = hold(_only(~few, normal.centre[:, None] + shift), normal, PEERS)
         if baseline and in_force and not siblings.warn_only:
-            shared += _behind_baseline(group, baseline, normal, nodes, _only(~few, in_force.centre), limits)
+            of_peers = replace(in_force, centre=_only(~few, in_force.centre))
+            shared += _behind_baseline(group, baseline, normal, nodes, of_peers, limits)
     if (few & (nodes > 0)).any():
         if baseline and in_force:
             loss = np.fmax(loss, hold(_only(few, in_force.centre[:, None]), in_force, baseline.name))
@@ -125,12 +126,12 @@ def _across_devices(bad: Badness, siblings: Siblings, wanted: Flags) -> Badness 
 
 
 def _behind_baseline(
-    group: Group, baseline: GroupBaseline, now: Normal, nodes: Indices, centre: Badness, limits: Peers
+    group: Group, baseline: GroupBaseline, now: Normal, nodes: Indices, before: Normal, limits: Peers
 ) -> list[SharedLoss]:
-    if not (loss := loss_to_baseline(now, nodes, centre, as_loss(limits.warn_from))):
+    if not (loss := loss_to_baseline(now, nodes, before, as_loss(limits.warn_from))):
         return []
     for name, value in group.usual_versions().items():
-        if (before := baseline.versions.get(name, value)) != value:
+        if (earlier := baseline.versions.get(name, value)) != value:
             changed = np.flatnonzero(np.array(group.versions[name]) == value)
-            return [SharedLoss(name, value, before, changed, loss, baseline.name)]
+            return [SharedLoss(name, value, earlier, changed, loss, baseline.name)]
     return [SharedLoss(None, None, None, np.arange(len(group.rows)), loss, baseline.name)]

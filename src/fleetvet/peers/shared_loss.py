@@ -52,10 +52,12 @@ def level_cohorts(
     return shift, found
 
 
-def loss_to_baseline(now: Normal, nodes: Indices, baseline: Badness, least: float) -> float:
+def loss_to_baseline(now: Normal, nodes: Indices, baseline: Normal, least: float) -> float:
     """How far a group's centres have fallen, in a quarter of the series or more; else 0."""
-    loss = now.centre - baseline
-    error = np.sqrt(2) * _MEDIAN_ERROR * now.spread * doubt(now.samples) / np.sqrt(np.maximum(nodes, 1))
+    loss = now.centre - baseline.centre
+    # A loss that has reached half of the group widens tonight's spread, which must not hide it.
+    spread = np.where(np.isinf(baseline.samples), now.spread, np.minimum(now.spread, 1.5 * baseline.spread))
+    error = np.sqrt(2) * _MEDIAN_ERROR * spread * doubt(now.samples) / np.sqrt(np.maximum(nodes, 1))
     slower = (loss >= least) & (loss - now.step >= CLEAR * error)
     return float(np.median(loss[slower])) if slower.any() and 4 * slower.sum() >= count(loss) else 0.0
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from fleetvet.collect.attribute_names import ATTRIBUTE_NAME
 from fleetvet.collect.files import File
 from fleetvet.collect.reading import Reading
 from fleetvet.fleet import MONITOR
@@ -19,15 +20,21 @@ DECODER = msgspec.json.Decoder(dict[str, Any])
 FIRST_MEMBERS = rb'(?:\s*"[^"/]*"\s*:[^,{}\[\]]*,){0,64}?\s*"(?:node|[^"/]*/[^"]*)"\s*:\s*[^\s{\[]'
 
 
+def is_fact(key: str) -> bool:
+    return "/" not in key and bool(ATTRIBUTE_NAME.fullmatch(key.lower()))
+
+
 def read_record(file: File, record: dict[str, Any]) -> Reading:
     node = record.pop("node", file.node)
     if type(node) not in (str, int) or not str(node).strip():
         raise ValueError(f'"node" must be a name, not {node!r:.40}')
     node = str(node).strip()
+    facts = list(filter(is_fact, record))
+    attributes = [Attribute(node, key, str(value)) for key in facts if (value := record.pop(key)) is not None]
     if set(map(type, record.values())) <= {float, int}:
         with suppress(OverflowError):
-            return Reading(file, node, tuple(record), list(map(float, record.values())))
-    numbers, attributes = {}, []
+            return Reading(file, node, tuple(record), list(map(float, record.values())), attributes=attributes)
+    numbers = {}
     for key, value in record.items():
         try:
             numbers[key] = float(value) if value is not None and math.isfinite(float(value)) else math.nan

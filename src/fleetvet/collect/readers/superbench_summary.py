@@ -13,9 +13,10 @@ import numpy as np
 
 from fleetvet.collect.files import File
 from fleetvet.collect.readers import superbench_node_summary
-from fleetvet.collect.readers.flat_record import DECODER, FIRST_MEMBERS, read_record
+from fleetvet.collect.readers.flat_record import DECODER, FIRST_MEMBERS, is_fact, read_record
 from fleetvet.collect.reading import Reader, Reading, unreadable
 from fleetvet.jsondata import decode
+from fleetvet.records import Attribute
 
 _NODE = re.compile(rb'"node"\s*:\s*"([^"\\\x00-\x1f\x80-\xff]+)"')
 _MOST_LAYOUTS = 4  # a fleet whose keys keep changing is read faster without one
@@ -24,10 +25,11 @@ _MOST_LAYOUTS = 4  # a fleet whose keys keep changing is read faster without one
 class _Layout:
     """Decodes lines whose keys are known straight into numbers, at twice the speed of building a dict."""
 
-    def __init__(self, keys: tuple[str, ...]) -> None:
-        self.keys = keys
-        names = {f"key{number}": key for number, key in enumerate(keys)}
-        fields: list[Any] = [("node", str), *((name, float, math.nan) for name in names)]
+    def __init__(self, keys: tuple[str, ...], facts: tuple[str, ...]) -> None:
+        self.keys, self.facts = keys, facts
+        names = {f"field{number}": name for number, name in enumerate((*facts, *keys))}
+        kinds = [(str | int, None)] * len(facts) + [(float, math.nan)] * len(keys)
+        fields: list[Any] = [("node", str), *((name, *kind) for name, kind in zip(names, kinds, strict=True))]
         line = msgspec.defstruct("Line", fields, rename=names, forbid_unknown_fields=True, gc=False)
         self._decode = msgspec.json.Decoder(line).decode
         self._pack = struct.Struct(f"{len(keys)}d").pack
@@ -37,8 +39,12 @@ class _Layout:
             fields = msgspec.structs.astuple(self._decode(line))
         except (msgspec.DecodeError, ValueError):
             return None
-        node = fields[0].strip()
-        return Reading(file, node, self.keys, np.frombuffer(self._pack(*fields[1:]))) if node else None
+        if not (node := fields[0].strip()):
+            return None
+        told = zip(self.facts, fields[1 : 1 + len(self.facts)], strict=True)
+        attributes = [Attribute(node, name, str(value)) for name, value in told if value is not None]
+        values = np.frombuffer(self._pack(*fields[1 + len(self.facts) :]))
+        return Reading(file, node, self.keys, values, attributes=attributes)
 
 
 _layout_of = lru_cache(16)(_Layout)
@@ -71,8 +77,9 @@ def read(file: File) -> list[Reading]:
         known = layout.keys if layout else ()
         if layouts_made < _MOST_LAYOUTS and len(keys := tuple(dict.fromkeys(known + reading.keys))) > len(known):
             layouts_made += 1
-            if not re.search(r'["\\\x00-\x1f]', "".join(keys)):  # msgspec allows none of these in a field's name
-                layout = _layout_of(keys)
+            facts = tuple(it.name for it in reading.attributes if is_fact(it.name))
+            if not re.search(r'["\\\x00-\x1f]', "".join(keys + facts)):  # msgspec allows none in a field's name
+                layout = _layout_of(keys, facts)
     if not readings and not file.start:
         raise ValueError("the file is empty")
     return readings

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fleetvet.collect.attribute_names import ATTRIBUTE_NAME
 from fleetvet.collect.files import File
 from fleetvet.collect.reading import Reading
 from fleetvet.collect.tables import NODE_COLUMNS, plain
@@ -24,13 +25,6 @@ _ROLES = {
     "value": ("value",),
     "status": ("status",),
 }
-# These are attributes even where they look like numbers.
-_ATTRIBUTE = re.compile(
-    r"(?!.*(per_|time|bw|bandwidth|flops|latency))"
-    r"(.*_)?(sku|rack|row|slot|pod|zone|room|cabinet|chassis|position|switch|leaf|partition|cluster|site|group|model"
-    r"|type|vendor|generation|batch|year|driver|firmware|bios|vbios|bmc|cuda|rocm|torch|ofed|os|version|serial|uuid"
-    r"|id|ip|tag|number)|kernel|unit_u|u"
-)
 _BOOKKEEPING = re.compile(
     r"|sample|run|run_id|repeat|rep|trial|iteration|index|unnamed:.*|date|datetime|timestamp|units?"
 )
@@ -105,7 +99,7 @@ def _understand(file: File, sheet: Sheet) -> _Table:
     for name, column in by_name.items():
         if _BOOKKEEPING.fullmatch(name):
             continue
-        if "metric" in role or ("/" not in name and _ATTRIBUTE.fullmatch(name)):
+        if "metric" in role or ("/" not in name and ATTRIBUTE_NAME.fullmatch(name)):
             facts.append(column)
             continue
         numbers = numbers_in(column, sheet.semicolons)
