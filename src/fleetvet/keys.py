@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 RETURN_CODE = "return_code"
+CACHE_PROBE = "cpu-cache"  # the benchmark whose times are in nanoseconds
 
 _NAMED_DEVICE = re.compile(r"(?<![a-z0-9])(gpu_?|nvme|ib|mlx5_|nic)([0-9]{1,4})(?![0-9])", re.IGNORECASE)
 _KINDS = {"gpu": "gpu", "gpu_": "gpu", "nvme": "disk", "ib": "nic", "mlx5_": "nic", "nic": "nic"}

@@ -12,9 +12,8 @@ from fleetvet.cache.timing import (
     time_chase,
     time_reduction,
 )
-from fleetvet.keys import spell_key
+from fleetvet.keys import CACHE_PROBE, spell_key
 
-BENCHMARK = "cpu-cache"
 SAMPLES = 5
 
 # Fixed, not taken from the host, so that a node with less cache is measured at the same sizes as its peers.
@@ -34,7 +33,7 @@ def host_measurements() -> dict[str, float]:
         offsets = one_line_per_page(PAGED_BYTES // mmap.PAGESIZE, mmap.PAGESIZE, LINE)
         samples[f"{pages}_pages_time"] = time_chase(allocate(PAGED_BYTES, pages), offsets, SAMPLES)
     return {
-        spell_key(BENCHMARK, metric, sample=sample): value
+        spell_key(CACHE_PROBE, metric, sample=sample): value
         for metric, values in samples.items()
         for sample, value in enumerate(values)
     }

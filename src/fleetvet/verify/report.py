@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fleetvet.atomic import write_text
-from fleetvet.keys import parse_key
+from fleetvet.keys import CACHE_PROBE, parse_key
 from fleetvet.logs.formats import parse
 from fleetvet.logs.output import with_ending
 from fleetvet.records import Finding, name_device, verdict_of, worst_first
@@ -76,8 +76,9 @@ def _speeds(result: Result) -> Iterator[str]:
             samples[key.benchmark, "pair_bw" if is_pair else key.metric][where].append(value)
     for (benchmark, metric), by_device in samples.items():
         unit = _UNITS[metric.rpartition("_")[2]]
+        unit = "ns" if (benchmark, unit) == (CACHE_PROBE, "ms") else unit
         medians = sorted((statistics.median(values), where) for where, values in by_device.items())
-        worst, where = medians[-1 if unit == "ms" else 0]
+        worst, where = medians[-1 if metric.endswith("_time") else 0]
         figure = f"{worst:,.0f}" if worst >= 100 else f"{worst:.3g}"
         yield f"  {f'{benchmark}/{metric}':40}{figure:>10} {unit}" + (f"  (worst: {where})" if len(medians) > 1 else "")
 
