@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from fleetvet import trace
 from fleetvet.keys import RETURN_CODE, Key, family_of, parse_key, without_rank
 from fleetvet.records import Attribute, Evidence, Finding
 
@@ -24,7 +25,7 @@ SENSORS = (MONITOR, INVENTORY)
 # Tools that report a node's state and test nothing. Each is also the name of its reader.
 STATES = ("nvidia-smi", "rocm-smi", "kernel-log", "ibstat")
 NCCL_GROUP = "nccl-group"  # runs over several nodes, whose figures belong to none of them
-TRACE = "trace"  # of a user's job, which no two nodes share
+TRACE = trace.BENCHMARK  # of a user's job, which no two nodes share
 
 
 @dataclass(frozen=True)

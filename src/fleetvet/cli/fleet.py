@@ -40,7 +40,6 @@ def check(
     """Judge results at once, with no Prefect and no store."""
     from fleetvet import check as engine
     from fleetvet.cli.terminal import show_digest, showing_progress
-    from fleetvet.cluster import on_cluster
     from fleetvet.config import load_config
     from fleetvet.publish.digest import digest_of
     from fleetvet.publish.stage import publish
@@ -48,7 +47,7 @@ def check(
     settings = load_config(config, sources=sources, rules=rules, baseline=baseline, out=out)
     if not settings.sources:
         raise InputError(_NO_SOURCE)
-    with showing_progress(), on_cluster(settings.dask, settings.sources):
+    with showing_progress():
         results = engine.check(settings)
         digest = digest_of(results, settings.out, publish(results, Path(settings.out), settings.not_evidence))
     show_digest(digest)
