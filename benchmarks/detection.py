@@ -8,11 +8,11 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from fleetvet.check import check
-from fleetvet.config import load_config
-from fleetvet.superbench import commands
+from fleetvet.model.config import load_config
+from fleetvet.pipeline import check
+from fleetvet.publish.superbench import commands
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "helpers"))
 import synthetic
 
 COLUMNS = ("faulty not pass", "lost 8%: stopped", "right GPU", "healthy stopped", "healthy pass")

@@ -17,13 +17,13 @@ from pathlib import Path
 import openpyxl
 import pandas as pd
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "helpers"))
 import tool_output as made
 
-from fleetvet.config import load_config
+from fleetvet.model.config import load_config
+from fleetvet.model.verify_result import Result
 from fleetvet.records import Attribute
 from fleetvet.store import stages
-from fleetvet.verify.result import Result
 
 DATA = "results-summary.jsonl"
 NIGHTS_MADE = 12

@@ -14,18 +14,17 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "helpers"))
 
 from engine import configure
 from services import running, slurm_cluster, ssh_server, wait_for
 from support import FLEETVET, free_port
 
-from fleetvet.config.operation import Slurm, Ssh
-from fleetvet.gather.over_ssh import copy_from_nodes
-from fleetvet.launch.commands import Deadline
-from fleetvet.launch.jobs import Job, launch_here
-from fleetvet.launch.slurm import launch_as_job
-from fleetvet.launch.ssh import launch_over_ssh
+from fleetvet.collect.over_ssh import copy_from_nodes
+from fleetvet.model.config.operation import Slurm, Ssh
+from fleetvet.nodes.jobs import Job, launch_here, launch_over_ssh
+from fleetvet.nodes.slurm import launch_as_job
+from fleetvet.support.commands import Deadline
 
 BENCHMARKS, RANKS = 5, 8
 

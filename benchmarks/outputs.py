@@ -5,8 +5,8 @@ import timeit
 from dataclasses import asdict, replace
 from json import dumps
 
-from fleetvet.check import check
-from fleetvet.config import load_config
+from fleetvet.model.config import load_config
+from fleetvet.pipeline import check
 from fleetvet.publish.csv_tables import findings_csv, verdicts_csv
 from fleetvet.publish.drain import drain_commands, drain_of
 from fleetvet.publish.junit import junit_xml

@@ -5,8 +5,9 @@ import statistics
 
 import torch
 
+from fleetvet.model.verify_result import Measurement
 from fleetvet.records import Finding
-from fleetvet.verify.events import Device, Measurement
+from fleetvet.verify.events import Device
 from fleetvet.verify.hardware import use_full_precision
 from fleetvet.verify.matmul.operands import make_operands
 from fleetvet.verify.measure import mean_seconds

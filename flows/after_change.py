@@ -5,10 +5,10 @@ from pathlib import Path
 from prefect import flow
 from prefect.client.schemas.objects import State
 
-from fleetvet.config import load_config
-from fleetvet.config.operation import Depth, Part
 from fleetvet.flows.secrets import Url, reveal
 from fleetvet.flows.stages import judge_change, name_after_change, telling_of_breakage
+from fleetvet.model.config import load_config
+from fleetvet.model.config.operation import Depth, Part
 from fleetvet.publish.digest import Digest
 
 

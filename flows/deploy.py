@@ -19,10 +19,10 @@ from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 from pydantic import ValidationError
 
-from fleetvet import __version__
-from fleetvet.config import Config, load_config
-from fleetvet.errors import InputError
-from fleetvet.inputs import Inputs
+from fleetvet.diagnose.inputs import Inputs
+from fleetvet.model.config import Config, load_config
+from fleetvet.support.errors import InputError
+from fleetvet.support.version import __version__
 from fleetvet.tasks.notify import AppriseUrl
 from fleetvet.tasks.registry import POOL, register
 

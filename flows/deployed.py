@@ -5,8 +5,8 @@ from typing import Any
 from prefect import flow
 from prefect.client.schemas.objects import FlowRun, State
 
-from fleetvet.config.operation import Depth, Part
 from fleetvet.flows.stages import BROKEN, judge_change, judge_fleet, name_after_change, name_nightly
+from fleetvet.model.config.operation import Depth, Part
 from fleetvet.publish.digest import Digest
 from fleetvet.tasks.notify import notify
 from fleetvet.tasks.registry import deployed_config, registered

@@ -8,12 +8,12 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ObjectNotFound
 
-from fleetvet.config import Config
-from fleetvet.doctor import Check, examine
-from fleetvet.errors import InputError
 from fleetvet.flows.deploy import deployable
 from fleetvet.flows.launch import require_server
-from fleetvet.nodesets import fold
+from fleetvet.model.config import Config
+from fleetvet.nodes.doctor import Check, examine
+from fleetvet.support.errors import InputError
+from fleetvet.support.nodesets import fold
 from fleetvet.tasks.notify import load_notifier
 from fleetvet.tasks.registry import HEAD_QUEUE, has_worker, queue_of, registered
 

@@ -15,8 +15,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from fleetvet.errors import InputError
 from fleetvet.flows.processes import comes_up, tied_to_us
+from fleetvet.support.errors import InputError
 
 _DATABASE = "prefect.db"
 _LEAST_ROOM = 4 << 20  # bytes; SQLite gives back a little of what it could not finish

@@ -10,11 +10,11 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from fleetvet import progress
-from fleetvet.errors import InputError, cause_of
 from fleetvet.flows.secrets import hide
 from fleetvet.publish.digest import Digest
-from fleetvet.urls import redact
+from fleetvet.support import progress
+from fleetvet.support.errors import InputError, cause_of
+from fleetvet.support.urls import redact
 
 
 def run_nightly(**parameters: Any) -> Digest:

@@ -5,9 +5,9 @@ from pathlib import Path
 from prefect import flow
 from prefect.client.schemas.objects import State
 
-from fleetvet.config import load_config
 from fleetvet.flows.secrets import Url, reveal
 from fleetvet.flows.stages import judge_fleet, name_nightly, telling_of_breakage
+from fleetvet.model.config import load_config
 from fleetvet.publish.digest import Digest
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from fleetvet.urls import redact
+from fleetvet.support.urls import redact
 
 Url = str | SecretStr
 

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from fleetvet.errors import InputError
 from fleetvet.flows.launch import require_server
 from fleetvet.flows.processes import comes_up, tied_to_us
-from fleetvet.nodesets import is_plain
+from fleetvet.support.errors import InputError
+from fleetvet.support.nodesets import is_plain
 from fleetvet.verify.remote import NODE_VARIABLE, this_node
 
 AUTH_VARIABLE = "PREFECT_SERVER_API_AUTH_STRING"

@@ -11,11 +11,11 @@ from prefect.runtime import flow_run
 from prefect.settings import get_current_settings
 from prefect.states import Completed
 
-from fleetvet.config import Config
-from fleetvet.config.operation import Depth, Part
+from fleetvet.model.config import Config
+from fleetvet.model.config.operation import Depth, Part
 from fleetvet.publish.digest import Digest
-from fleetvet.repair.change import read_change
-from fleetvet.repair.stages import record_change
+from fleetvet.state.after_change import record_change
+from fleetvet.state.change import read_change
 from fleetvet.store.running import running
 from fleetvet.store.store import AFTER_CHANGE, NIGHTLY
 from fleetvet.tasks.baseline import baseline as propose_baseline

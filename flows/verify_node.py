@@ -10,14 +10,14 @@ from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
-from fleetvet.config.operation import Depth, Part
-from fleetvet.launch.commands import Deadline, NoAnswer
-from fleetvet.launch.jobs import Job, launch_here
+from fleetvet.model.config.operation import Depth, Part
+from fleetvet.model.verify_result import Result
+from fleetvet.nodes.jobs import Job, launch_here
 from fleetvet.records import verdict_of
+from fleetvet.support.commands import Deadline, NoAnswer
 from fleetvet.tasks.on_worker import RESULT_TYPE, expiring_if_cancelled
 from fleetvet.tasks.registry import registered_verify
 from fleetvet.verify.request import new_seed
-from fleetvet.verify.result import Result
 
 
 @flow(name="fleetvet-verify-node", flow_run_name="verify {node}", persist_result=False)

@@ -1,8 +1,8 @@
 from prefect import get_run_logger
 
-from fleetvet.launch.dispatch import Launched
-from fleetvet.repair import stages as after
-from fleetvet.repair.change import Change
+from fleetvet.nodes.dispatch import Launched
+from fleetvet.state import after_change as after
+from fleetvet.state.change import Change
 from fleetvet.store.stages import Run, store_collection
 from fleetvet.tasks.stage import stage
 

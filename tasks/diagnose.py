@@ -1,7 +1,7 @@
 from prefect import get_run_logger
 
-from fleetvet.repair import stages as after
-from fleetvet.repair.change import Change
+from fleetvet.state import after_change as after
+from fleetvet.state.change import Change
 from fleetvet.store.stages import Run, store_diagnosis
 from fleetvet.tasks.stage import stage
 

@@ -8,7 +8,7 @@ from prefect.blocks.notifications import AppriseNotificationBlock
 from prefect.runtime import flow_run
 from prefect.settings import get_current_settings
 
-from fleetvet.errors import InputError
+from fleetvet.support.errors import InputError
 
 
 class AppriseUrl(AppriseNotificationBlock):

@@ -13,8 +13,8 @@ from prefect.client.schemas.filters import ArtifactFilter, ArtifactFilterFlowRun
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled
 
-from fleetvet.launch.commands import Deadline, NoAnswer
-from fleetvet.launch.jobs import Job
+from fleetvet.nodes.jobs import Job
+from fleetvet.support.commands import Deadline, NoAnswer
 from fleetvet.tasks.registry import VERIFY_NODE, has_worker, queue_of
 
 RESULT_TYPE = "result"

@@ -2,10 +2,10 @@ from datetime import datetime
 
 from prefect import get_run_logger
 
-from fleetvet.config import Config
-from fleetvet.errors import InputError
+from fleetvet.model.config import Config
 from fleetvet.store import retention
 from fleetvet.store.store import NoStore, Store
+from fleetvet.support.errors import InputError
 from fleetvet.tasks.stage import stage
 
 

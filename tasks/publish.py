@@ -5,7 +5,6 @@ import httpx
 from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
-from fleetvet.errors import InputError, describe
 from fleetvet.publish.digest import Digest, digest_of
 from fleetvet.publish.folder import publish_whole
 from fleetvet.publish.key_plot import key_plot_markdown
@@ -13,9 +12,10 @@ from fleetvet.publish.markdown import summary_markdown
 from fleetvet.publish.news import news_of
 from fleetvet.publish.results import Results
 from fleetvet.records import name_device
-from fleetvet.repair import stages as after
-from fleetvet.repair.change import Change
+from fleetvet.state import after_change as after
+from fleetvet.state.change import Change
 from fleetvet.store.stages import Run, commit
+from fleetvet.support.errors import InputError, describe
 from fleetvet.tasks.notify import notify
 from fleetvet.tasks.stage import stage
 

@@ -9,9 +9,9 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import WorkQueueStatus
 from prefect.exceptions import ObjectNotFound
 
-from fleetvet.config import Config, load_config
-from fleetvet.config.operation import Verify
-from fleetvet.errors import InputError
+from fleetvet.model.config import Config, load_config
+from fleetvet.model.config.operation import Verify
+from fleetvet.support.errors import InputError
 
 POOL = "fleetvet"
 HEAD_QUEUE = "head"

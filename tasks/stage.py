@@ -7,7 +7,7 @@ from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 
-from fleetvet.errors import InputError
+from fleetvet.support.errors import InputError
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")

@@ -4,14 +4,14 @@ from prefect import get_run_logger
 from prefect.client.orchestration import get_client
 from prefect.runtime import flow_run
 
-from fleetvet import progress
-from fleetvet.config.operation import Verify
-from fleetvet.launch.dispatch import Launched
-from fleetvet.launch.jobs import request_for
-from fleetvet.launch.stage import verify_nodes
-from fleetvet.repair.change import Change
-from fleetvet.repair.stages import jobs_after
+from fleetvet.model.config.operation import Verify
+from fleetvet.nodes.campaign import verify_nodes
+from fleetvet.nodes.dispatch import Launched
+from fleetvet.nodes.jobs import request_for
+from fleetvet.state.after_change import jobs_after
+from fleetvet.state.change import Change
 from fleetvet.store.stages import Run, nightly_jobs
+from fleetvet.support import progress
 from fleetvet.tasks.on_worker import launch_on_worker
 from fleetvet.tasks.registry import is_registered
 from fleetvet.tasks.stage import stage

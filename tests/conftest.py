@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from disks import small_disk
 from hypothesis import settings
 from services import PrefectServer, ssh_server
 
@@ -33,3 +34,9 @@ def ssh(tmp_path_factory):
     """The `ssh` section of a configuration."""
     with ssh_server(tmp_path_factory.mktemp("ssh")) as config:
         yield {"options": ["-F", config], "retries": 1}
+
+
+@pytest.fixture
+def disk(tmp_path):
+    with small_disk(tmp_path / "disk") as mounted:
+        yield mounted

@@ -1,3 +1,3 @@
 """Which nodes of a GPU cluster to trust, which to drain, and why."""
 
-__version__ = "0.1.0"
+from fleetvet.support.version import __version__ as __version__

@@ -15,7 +15,7 @@ from verify.sabotage import verdict_in
 from fleetvet.bundle import Case, Tolerance, load_bundle, make_bundle, native, run_bundle, save_bundle
 from fleetvet.bundle.bpte import run_bpte
 from fleetvet.bundle.compare import Expected, judge_case
-from fleetvet.errors import InputError
+from fleetvet.support.errors import InputError
 
 X = torch.arange(6.0).view(2, 3)
 

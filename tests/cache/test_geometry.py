@@ -1,7 +1,7 @@
 import pytest
 
 from fleetvet.cache import Geometry, Level, Tlb, host_geometry, read_geometry
-from fleetvet.errors import InputError
+from fleetvet.support.errors import InputError
 
 GOOD = "page_size: 4 KiB\ntlb: {entries: 64, ways: 4}\nlevels:\n  - {size: 48K, ways: 12, line: 64}\n"
 

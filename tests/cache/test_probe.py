@@ -13,7 +13,7 @@ from fleetvet.cache import timing
 from fleetvet.cache.compiled import chase, sum_matrix
 from fleetvet.cache.probe import host_measurements
 from fleetvet.cache.sweeps import Point, Sweep
-from fleetvet.keys import parse_key
+from fleetvet.model.keys import parse_key
 
 
 @pytest.fixture

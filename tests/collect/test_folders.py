@@ -13,7 +13,7 @@ import tool_output as made
 from checked import checked, checked_nodes
 from support import fleetvet, verdicts_in
 
-from fleetvet.errors import InputError
+from fleetvet.support.errors import InputError
 
 HEALTHY = {"burn.log": made.gpu_burn()}
 

@@ -10,8 +10,8 @@ from support import SHARED, needs_shared
 from synthetic import write_lines
 
 from fleetvet.collect import partitions
-from fleetvet.collect.stage import collect
-from fleetvet.errors import InputError
+from fleetvet.collect.collection import collect
+from fleetvet.support.errors import InputError
 
 
 def item(name="mem-bw", code=0, reduce=None, ended=None, **result):

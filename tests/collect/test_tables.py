@@ -11,7 +11,7 @@ import pytest
 from checked import checked, checked_nodes
 from support import SHARED, needs_shared
 
-from fleetvet.errors import InputError
+from fleetvet.support.errors import InputError
 
 ROWS = [
     ["node", "device", "metric", "value"],
@@ -152,7 +152,7 @@ def test_the_message_names_the_cause(tmp_path, content, cause):
 def test_reading_a_table_does_not_import_pandas(tmp_path):
     for name in ("plain.csv", "book.xlsx", "columns.parquet"):
         read(tmp_path, SAVED[name], name)
-    program = "import sys; from fleetvet.collect.stage import collect; collect(sys.argv[1:]); print(*sys.modules)"
+    program = "import sys; from fleetvet.collect.collection import collect; collect(sys.argv[1:]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True).split()
     assert "fleetvet.collect.tables.workbook" in loaded
     assert "pandas" not in loaded

@@ -21,7 +21,7 @@ from services import need, wait_for
 from support import ROOT, SHARED, needs_shared
 
 from fleetvet.cache import read_geometry
-from fleetvet.config import load_config
+from fleetvet.model.config import load_config
 from fleetvet.verify.matmul.suites import load_suite
 
 # Blocks that are no code, by how they begin.

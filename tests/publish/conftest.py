@@ -8,8 +8,8 @@ import synthetic
 from engine import checked
 from playwright.sync_api import expect, sync_playwright
 
+from fleetvet.model.verdicts import Verdicts
 from fleetvet.publish.folder import publish_whole
-from fleetvet.verdicts import Verdicts
 
 ODD_NAMES = [
     *("=1+1", "@SUM(A1)", "x;=1+1", "'quoted", "<script>alert(1)</script>", "</script><img src=x>", "a|b", "../x"),

@@ -10,10 +10,10 @@ import synthetic
 from engine import checked, stored
 from playwright.sync_api import expect
 
+from fleetvet.publish.answer import Answer
 from fleetvet.publish.report.data import LONGEST_LONE_CAUSE
 from fleetvet.records import Finding
-from fleetvet.repair.answer import Answer
-from fleetvet.repair.change import Change
+from fleetvet.state.change import Change
 
 WAIVER = {"nodes": "n0012", "check": "peers", "reason": "fan on order", "expires": "2026-12-01"}
 

@@ -8,9 +8,9 @@ import fsspec
 import pytest
 from support import SHARED, needs_shared
 
+from fleetvet.collect.collection import collect
 from fleetvet.collect.files import HEAD_BYTES, File
 from fleetvet.collect.readers.profiler_trace import READER
-from fleetvet.collect.stage import collect
 from fleetvet.records import Attribute
 from fleetvet.trace.fleet import breakdown_per_rank, straggler_findings
 

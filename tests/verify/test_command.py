@@ -10,8 +10,7 @@ from verify.sabotage import FLIP, sabotaged, verdict_in, write_suite
 
 from fleetvet.collect.files import File
 from fleetvet.collect.readers.verify_result import READER
-from fleetvet.fleet import STATES
-from fleetvet.keys import parse_key
+from fleetvet.model.keys import STATES, parse_key
 
 # In the parent torch is refused too, so this shows both what a bare container needs and that the parent is light.
 BARE = """

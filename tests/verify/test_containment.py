@@ -8,13 +8,13 @@ import pytest
 import torch
 from verify.sabotage import sabotaged
 
-from fleetvet.keys import parse_key
+from fleetvet.model.keys import parse_key
+from fleetvet.model.verify_result import Outcome, Result
 from fleetvet.verify import verification
 from fleetvet.verify.child import explain
-from fleetvet.verify.events import Device, Outcome
+from fleetvet.verify.events import Device
 from fleetvet.verify.matmul.suites import Case
 from fleetvet.verify.request import Request
-from fleetvet.verify.result import Result
 from fleetvet.verify.verification import Verification
 
 CASES = [Case(name="tiny", suite="mine", m=5, n=7, k=9)]

@@ -7,11 +7,11 @@ import pynvml
 import pytest
 import torch
 
+from fleetvet.model.verify_result import Result
 from fleetvet.records import verdict_of
 from fleetvet.verify import hardware, host, nvml
 from fleetvet.verify.events import HOST, Device, Survey
 from fleetvet.verify.request import Request
-from fleetvet.verify.result import Result
 from fleetvet.verify.roster import choose_devices
 from fleetvet.verify.survey import survey_machine
 

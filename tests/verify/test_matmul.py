@@ -7,8 +7,9 @@ import torch
 from verify import faults
 from verify.drawn import CPU, draw_case, mismatches
 
+from fleetvet.model.verify_result import Outcome
 from fleetvet.records import Finding
-from fleetvet.verify.events import HOST, Outcome
+from fleetvet.verify.events import HOST
 from fleetvet.verify.matmul import compare
 from fleetvet.verify.matmul.check import check_cases, check_product
 from fleetvet.verify.matmul.operands import make_operands

@@ -1,5 +1,5 @@
+from fleetvet.model.verify_result import Result
 from fleetvet.verify.report import describe
-from fleetvet.verify.result import Result
 
 
 def test_times_are_shown_in_their_own_units():

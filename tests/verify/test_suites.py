@@ -5,7 +5,7 @@ import pytest
 from support import SHARED, needs_shared
 from verify.sabotage import write_suite
 
-from fleetvet.errors import InputError
+from fleetvet.support.errors import InputError
 from fleetvet.verify.matmul.suites import PATTERNS, load_cases, load_suite
 
 

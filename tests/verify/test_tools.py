@@ -10,10 +10,10 @@ import tool_output as made
 from checked import checked
 from support import fleetvet, verdicts_in
 
-from fleetvet.config import load_config
-from fleetvet.errors import InputError
+from fleetvet.model.config import load_config
+from fleetvet.model.verify_result import Result
+from fleetvet.support.errors import InputError
 from fleetvet.verify.request import Request, Tool
-from fleetvet.verify.result import Result
 from fleetvet.verify.run import verify_machine
 from fleetvet.verify.tools import run_tool
 

@@ -10,8 +10,16 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from fleetvet.errors import InputError
-from fleetvet.limits import BUNDLE_FILE, BUNDLE_MEMBERS, JSON_FILE, Limit, check_unpacking, read_file, read_within
+from fleetvet.support.errors import InputError
+from fleetvet.support.limits import (
+    BUNDLE_FILE,
+    BUNDLE_MEMBERS,
+    JSON_FILE,
+    Limit,
+    check_unpacking,
+    read_file,
+    read_within,
+)
 
 FORMAT = 1
 MANIFEST = "manifest.json"

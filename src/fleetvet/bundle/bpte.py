@@ -12,8 +12,8 @@ import torch
 
 from fleetvet.bundle.archive import Tolerance
 from fleetvet.bundle.compare import CaseResult, Expected, Value, judge_case
-from fleetvet.errors import InputError
-from fleetvet.extras import how_to_install
+from fleetvet.support.errors import InputError
+from fleetvet.support.extras import how_to_install
 
 TOLERANCE = Tolerance(rtol=1e-5, atol=1e-8)  # ExecuTorch's default; its format stores none
 

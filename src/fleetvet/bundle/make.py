@@ -13,7 +13,7 @@ from torch.utils import _pytree as pytree
 from fleetvet.bundle.archive import EXACT, Leaf, Manifest, StoredCase, Tolerance
 from fleetvet.bundle.compare import Value, as_tensor, type_of
 from fleetvet.bundle.native import Bundle, copies_on, leaf_key, run_cases
-from fleetvet.errors import InputError, suggest
+from fleetvet.support.errors import InputError, suggest
 
 
 class _Record(enum.Enum):

@@ -9,11 +9,11 @@ from types import ModuleType
 
 import torch
 
-from fleetvet.atomic import replacing
 from fleetvet.bundle import archive
 from fleetvet.bundle.archive import Leaf, Manifest, StoredCase
 from fleetvet.bundle.compare import CaseResult, Expected, Value, judge_case, type_of
-from fleetvet.errors import InputError
+from fleetvet.support.atomic import replacing
+from fleetvet.support.errors import InputError
 
 
 @dataclass(frozen=True)

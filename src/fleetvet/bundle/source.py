@@ -8,7 +8,7 @@ import torch
 
 from fleetvet.bundle.builtin import MODELS, builtin_bundle
 from fleetvet.bundle.native import Bundle
-from fleetvet.errors import InputError
+from fleetvet.support.errors import InputError
 
 
 def bundle_from(source: str, seed: int) -> Bundle:

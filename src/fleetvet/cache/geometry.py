@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from fleetvet.errors import InputError, suggest
-from fleetvet.yamlfile import read_yaml
+from fleetvet.support.errors import InputError, suggest
+from fleetvet.support.yamlfile import read_yaml
 
 MOST_ENTRIES = 1 << 26  # of all levels and the TLB together; each takes 8 bytes to simulate
 LANES = 8  # the ways of a set are held in groups of this many

@@ -12,7 +12,7 @@ from fleetvet.cache.timing import (
     time_chase,
     time_reduction,
 )
-from fleetvet.keys import CACHE_PROBE, spell_key
+from fleetvet.model.keys import CACHE_PROBE, spell_key
 
 SAMPLES = 5
 

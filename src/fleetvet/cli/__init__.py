@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from fleetvet import __version__
 from fleetvet.cli import baseline, bundle, cache, fleet, history, operate, result, trace, verify
-from fleetvet.errors import InputError, describe
+from fleetvet.support.errors import InputError, describe
+from fleetvet.support.version import __version__
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 

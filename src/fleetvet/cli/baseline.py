@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fleetvet.cli.options import ConfigFile, StoreUrl, open_store
-from fleetvet.errors import InputError
+from fleetvet.support.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="List, compare, promote and export the store's baselines.")
 
@@ -39,8 +39,8 @@ def list_baselines(config: ConfigFile = None, store: StoreUrl = "") -> None:
 @app.command("show")
 def show_baseline(number: Number = None, group: Group = None, config: ConfigFile = None, store: StoreUrl = "") -> None:
     """Print a baseline's metrics."""
-    from fleetvet.baseline.changes import levels_of
     from fleetvet.cli.terminal import new_table, plain, show
+    from fleetvet.model.baseline import levels_of
     from fleetvet.store.baselines import choose
 
     for name, baseline in choose(open_store(config, store), number, group).items():
@@ -61,8 +61,8 @@ def diff(
     store: StoreUrl = "",
 ) -> None:
     """Show how one baseline differs from another, largest change first."""
-    from fleetvet.baseline.changes import changes_between
     from fleetvet.cli.terminal import new_table, plain, show
+    from fleetvet.model.baseline import shifts_between
     from fleetvet.store.baselines import choose, newest_number
 
     opened = open_store(config, store)
@@ -73,18 +73,18 @@ def diff(
             show(f"Peer group {name}: only in {(before | after)[name].name}", "")
             continue
         first, second = before[name], after[name]
-        changes = [change for change in changes_between(first, second) if 100 * abs(change.size) >= least]
+        shifts = [shift for shift in shifts_between(first, second) if 100 * abs(shift.size) >= least]
         show(
-            f"Peer group {name}: from {first.name} to {second.name}, {len(changes)} metrics moved by {least:g}% or more"
+            f"Peer group {name}: from {first.name} to {second.name}, {len(shifts)} metrics moved by {least:g}% or more"
         )
         for version in first.versions | second.versions:
             if first.versions.get(version) != second.versions.get(version):
                 show(f"{version}: from {first.versions.get(version, 'none')} to {second.versions.get(version, 'none')}")
         table = new_table("Metric", "Before", "After", "Change")
-        for change in changes:
-            size = "added" if change.before is None else "gone" if change.after is None else f"{change.size:+.1%}"
-            table.add_row(plain(change.metric), *("" if it is None else f"{it:.6g}" for it in change[1:]), size)
-        show(*([table] if changes else []), "")
+        for shift in shifts:
+            size = "added" if shift.before is None else "gone" if shift.after is None else f"{shift.size:+.1%}"
+            table.add_row(plain(shift.metric), *("" if it is None else f"{it:.6g}" for it in shift[1:]), size)
+        show(*([table] if shifts else []), "")
 
 
 @app.command()
@@ -113,9 +113,9 @@ def export(
     store: StoreUrl = "",
 ) -> None:
     """Write a baseline as SuperBench's baseline.json."""
-    from fleetvet.atomic import write_text
-    from fleetvet.baseline.baseline_file import baseline_json
+    from fleetvet.model.baseline import baseline_json
     from fleetvet.store.baselines import choose
+    from fleetvet.support.atomic import write_text
 
     chosen = choose(open_store(config, store), number, group)
     if len(chosen) > 1:

@@ -61,7 +61,7 @@ def run(
 ) -> None:
     """Run bundles and nothing else, and list every case. A bundle is a program: run only those you trust."""
     from fleetvet.bundle.archive import inspect_file
-    from fleetvet.verdicts import Verdicts
+    from fleetvet.model.verdicts import Verdicts
     from fleetvet.verify.report import describe_findings
     from fleetvet.verify.run import check_devices
 

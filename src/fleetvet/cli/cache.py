@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fleetvet.errors import InputError
+from fleetvet.support.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="The cache and TLB model, and this machine held against it.")
 

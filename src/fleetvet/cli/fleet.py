@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from fleetvet.cli.options import ConfigFile, StoreUrl
-from fleetvet.errors import InputError
+from fleetvet.support.errors import InputError
 
 Sources = Annotated[
     list[str] | None, typer.Argument(metavar="SOURCE", help="Files, folders, globs or fsspec URLs with results.")
@@ -45,9 +45,9 @@ def check(
     out: Out = "",
 ) -> None:
     """Judge results at once, with no Prefect and no store."""
-    from fleetvet import check as engine
+    from fleetvet import pipeline as engine
     from fleetvet.cli.terminal import show_digest, showing_progress
-    from fleetvet.config import load_config
+    from fleetvet.model.config import load_config
     from fleetvet.publish.digest import digest_of
     from fleetvet.publish.folder import publish_whole
 
@@ -68,7 +68,7 @@ def demo(
 
     The fleet has planted faults, so the exit status is 1.
     """
-    from fleetvet.demo import epilogue, write_demo
+    from fleetvet.cli.demo_fleet import epilogue, write_demo
 
     config = write_demo(out)
     print(f"Wrote a synthetic fleet with planted faults, and its configuration {config}\n", flush=True)
@@ -80,10 +80,10 @@ def demo(
 def _run(config: Path | None, **overrides: Any) -> int:
     """Returns the exit status."""
     from fleetvet.cli.terminal import show_digest, showing_progress
-    from fleetvet.config import load_config
+    from fleetvet.collect.arrivals import check_sources
+    from fleetvet.diagnose.inputs import Inputs
     from fleetvet.flows.launch import run_nightly
-    from fleetvet.gather.arrivals import check_sources
-    from fleetvet.inputs import Inputs
+    from fleetvet.model.config import load_config
 
     # Slips are told now, not after the seconds that Prefect needs to start.
     settings = Inputs.read(load_config(config, **overrides)).config

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from fleetvet.cli.options import ConfigFile, StoreUrl, open_store
-from fleetvet.errors import InputError
 from fleetvet.records import Finding, name_device
+from fleetvet.support.errors import InputError
 
 
 def history(
@@ -19,8 +19,8 @@ def history(
 ) -> None:
     """Show one node over time, with the evidence behind each finding."""
     from fleetvet.cli.terminal import COLOURS, new_table, plain, show
+    from fleetvet.state.history import history_of
     from fleetvet.store.files import Damaged
-    from fleetvet.store.history import history_of
 
     opened = open_store(config, store)
     damage: list[Damaged] = []
@@ -56,8 +56,8 @@ def clear(
 ) -> None:
     """Close a node's correctness failures, which a clean run alone leaves open."""
     from fleetvet.cli.terminal import show
-    from fleetvet.nodesets import expand, fold
-    from fleetvet.store import recall
+    from fleetvet.state import recall
+    from fleetvet.support.nodesets import expand, fold
 
     opened = open_store(config, store)
     try:

@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 import typer
 
 from fleetvet.cli.options import ConfigFile, StoreUrl
-from fleetvet.errors import InputError
+from fleetvet.support.errors import InputError
 
 FleetFile = Annotated[Path, typer.Option("--config", help="The fleet's YAML file.", show_default=False)]
-# As in fleetvet.config.operation, whose import would slow --help.
+# As in fleetvet.model.config.operation, whose import would slow --help.
 Part = Literal["gpu", "nic", "disk", "cpu", "memory", "baseboard", "driver", "firmware", "other"]
 Depth = Literal["quick", "standard", "deep"]
 
@@ -30,10 +30,10 @@ def after_change(
 ) -> None:
     """Test nodes after a repair: return to service, or keep out."""
     from fleetvet.cli.terminal import show_digest, showing_progress
-    from fleetvet.config import load_config
+    from fleetvet.diagnose.inputs import Inputs
     from fleetvet.flows.launch import run_after_change
-    from fleetvet.inputs import Inputs
-    from fleetvet.repair.change import read_change
+    from fleetvet.model.config import load_config
+    from fleetvet.state.change import read_change
 
     # Slips are told now, not after the seconds that Prefect needs to start.
     Inputs.read(load_config(config))
@@ -77,8 +77,8 @@ def worker(
     ] = None,
 ) -> None:
     """Serve this node's own queue on the server at PREFECT_API_URL."""
-    from fleetvet.config import load_config
     from fleetvet.flows.serve import become_worker
+    from fleetvet.model.config import load_config
 
     load_config(config)
     become_worker(node, head or config is not None, config)
@@ -87,10 +87,10 @@ def worker(
 def doctor(config: ConfigFile = None) -> None:
     """Check a set-up, and say what to fix. The exit status is 1 if there is anything."""
     from fleetvet.cli.terminal import show
-    from fleetvet.config import load_config
-    from fleetvet.doctor import Check, examine_devices, examine_fleet
+    from fleetvet.diagnose.inputs import Inputs
     from fleetvet.flows.doctor import examine_server
-    from fleetvet.inputs import Inputs
+    from fleetvet.model.config import load_config
+    from fleetvet.nodes.doctor import Check, examine_devices, examine_fleet
 
     try:
         settings = Inputs.read(load_config(config)).config

@@ -18,7 +18,7 @@ StoreUrl = Annotated[
 
 
 def open_store(config: Path | None, url: str) -> "Store":
-    from fleetvet.config import load_config
+    from fleetvet.model.config import load_config
     from fleetvet.store.store import Store
 
     return Store(load_config(config, store=url).store)

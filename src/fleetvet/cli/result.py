@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 if TYPE_CHECKING:
-    from fleetvet.superbench.commands import Written
+    from fleetvet.publish.superbench.commands import Written
 
 app = typer.Typer(no_args_is_help=True, help="SuperBench's `sb result` commands, flag for flag.")
 
@@ -30,7 +30,7 @@ def summary(
     decimal_place_value: Places = 2,
 ) -> None:
     """Write the statistics that summary rules ask for."""
-    from fleetvet.superbench import commands
+    from fleetvet.publish.superbench import commands
 
     _finish(commands.summary(data_file, rule_file, _folder(output_dir), output_file_format, decimal_place_value))
 
@@ -48,7 +48,7 @@ def diagnosis(
     decimal_place_value: Places = 2,
 ) -> None:
     """List the nodes that break diagnosis rules. As in SuperBench, listing some is exit status 0."""
-    from fleetvet.superbench import commands
+    from fleetvet.publish.superbench import commands
 
     out = _folder(output_dir)
     _finish(
@@ -77,7 +77,7 @@ def generate_baseline(
     ] = None,
 ) -> None:
     """Write a baseline.json from every node's figures."""
-    from fleetvet.superbench import commands
+    from fleetvet.publish.superbench import commands
 
     out = _folder(output_dir)
     _finish(

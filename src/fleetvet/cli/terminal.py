@@ -9,9 +9,9 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from fleetvet import progress
 from fleetvet.cli.text import printable
 from fleetvet.publish.digest import Digest
+from fleetvet.support import progress
 
 COLOURS = {"fail": "bold red", "unknown": "magenta", "warn": "yellow", "pass": "green"}
 MOST_CAUSES = 3

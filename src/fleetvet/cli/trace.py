@@ -24,7 +24,7 @@ def trace(
     Exit status: 0 when every file gave figures, 1 when some did, 2 when none did.
     """
     from fleetvet.cli.trace_output import print_json, print_text  # and the parser with it, before the workers fork
-    from fleetvet.parallel import compute
+    from fleetvet.support.parallel import compute
     from fleetvet.trace.straggler import find_jobs
 
     files = list(dict.fromkeys(files))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import IO, Any
 
-from fleetvet.limits import check_unpacking
+from fleetvet.support.limits import check_unpacking
 
 SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 _OPENERS = {

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
 from fleetvet.collect.compression import SUFFIXES, unpacking
-from fleetvet.limits import LINE, LOG_FILE, MIB, Limit, read_within
-from fleetvet.urls import redact
+from fleetvet.support.limits import LINE, LOG_FILE, MIB, Limit, read_within
+from fleetvet.support.urls import redact
 
 HEAD_BYTES = 16384
 

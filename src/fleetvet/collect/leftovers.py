@@ -4,7 +4,7 @@ import re
 
 from fleetvet.collect.files import HEAD_BYTES, File
 from fleetvet.collect.reading import Reading, unreadable
-from fleetvet.limits import MIB
+from fleetvet.support.limits import MIB
 
 # SuperBench's logs and settings, which may be empty or quote a tool, and what fleetvet itself writes.
 _BY_PRODUCT = re.compile(
@@ -41,7 +41,7 @@ def _what_is_wrong(file: File) -> str | None:
         return None if data.strip(b"\0") else "it begins with nothing but zero bytes, as a crash leaves a file"
     if not data.strip() and _ERROR_STREAM.search(file.name):
         return None
-    from fleetvet.logs.broken import what_is_wrong
-    from fleetvet.logs.text import clean
+    from fleetvet.collect.tools.broken import what_is_wrong
+    from fleetvet.collect.tools.text import clean
 
     return what_is_wrong(clean(data.decode("utf-8-sig", errors="replace")))

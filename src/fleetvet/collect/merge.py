@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from fleetvet.arrays import Flags, Floats, Indices, numbering, numbers_of
 from fleetvet.collect.partitions import Entry
 from fleetvet.collect.repeats import SAME_TIME_SECONDS, with_rounds_joined, with_samples
-from fleetvet.errors import InputError
-from fleetvet.fleet import SENSORS, STATES, Fleet
-from fleetvet.matrix import Cells, Filling
+from fleetvet.model.fleet import Fleet
+from fleetvet.model.keys import SENSORS, STATES
+from fleetvet.model.matrix import Cells, Filling
 from fleetvet.records import Attribute, Finding
+from fleetvet.support.arrays import Flags, Floats, Indices, numbering, numbers_of
+from fleetvet.support.errors import InputError
 
 MOST_KEYS = 2_000_000  # in a whole fleet
 MOST_FILES_PER_NODE = 65_535

@@ -9,8 +9,8 @@ from functools import cache, partial
 
 from fleetvet.collect.compression import MAGIC, unpacking
 from fleetvet.collect.files import File
-from fleetvet.errors import InputError
-from fleetvet.limits import ARCHIVE_MEMBERS, FOLDER_DEPTH, MIB, UNPACKED
+from fleetvet.support.errors import InputError
+from fleetvet.support.limits import ARCHIVE_MEMBERS, FOLDER_DEPTH, MIB, UNPACKED
 
 __all__ = ["ARCHIVE", "MAGIC", "decompress", "extract"]
 

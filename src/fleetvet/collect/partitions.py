@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from fleetvet.arrays import Floats, numbering, numbers_of
 from fleetvet.collect.files import HEAD_BYTES, File
 from fleetvet.collect.leftovers import leftover
 from fleetvet.collect.packed import ARCHIVE, MAGIC, decompress
@@ -18,6 +17,7 @@ from fleetvet.collect.plugins import with_plugins
 from fleetvet.collect.reading import Reader, Reading, unreadable
 from fleetvet.collect.sources import Found, NodeFolder, files_in
 from fleetvet.records import Attribute, Evidence, Finding
+from fleetvet.support.arrays import Floats, numbering, numbers_of
 
 PARTITION_BYTES = 24 << 20  # below this, another process costs more than it saves
 _NODE_FOLDER_BYTES = 1 << 20  # a guess, made before the folder is listed

@@ -7,7 +7,7 @@ from typing import Any
 
 from fleetvet.collect.reading import Reader
 from fleetvet.collect.vetting import guarded, vetted
-from fleetvet.errors import InputError
+from fleetvet.support.errors import InputError
 
 GROUP = "fleetvet.readers"
 # Marks their place among the readers. Looking for them takes time, so it waits until a file gets that far.

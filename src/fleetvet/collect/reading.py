@@ -17,7 +17,7 @@ class Reading(NamedTuple):
 
     file: File
     node: str | None  # None when the file is too damaged to tell
-    keys: tuple[str, ...] = ()  # in the grammar of `fleetvet.keys`
+    keys: tuple[str, ...] = ()  # in the grammar of `fleetvet.model.keys`
     values: Sequence[float] | npt.NDArray[np.float64] = ()  # NaN: not measured
     findings: Sequence[Finding] = ()
     attributes: Sequence[Attribute] = ()

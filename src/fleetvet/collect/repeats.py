@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from itertools import chain, islice
 
 from fleetvet.collect.partitions import Entry
-from fleetvet.fleet import INVENTORY, STATES
-from fleetvet.keys import parse_key, spell_key, without_rank
+from fleetvet.model.keys import INVENTORY, STATES, parse_key, spell_key, without_rank
 
 Layout = tuple[str, ...]
 

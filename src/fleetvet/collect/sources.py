@@ -10,8 +10,8 @@ from fleetvet.collect.files import File, printable, without_compression
 from fleetvet.collect.packed import ARCHIVE, extract
 from fleetvet.collect.reading import Reader
 from fleetvet.collect.walking import local_glob, walk
-from fleetvet.errors import InputError, cause_of
-from fleetvet.urls import absolute, is_url, open_filesystem, redact
+from fleetvet.support.errors import InputError, cause_of
+from fleetvet.support.urls import absolute, is_url, open_filesystem, redact
 
 _UNDER_NODES = re.compile(r"(.*)(?:\A|/)nodes/(?!nodes/)([^/]+)/", re.DOTALL)
 _UNDER_BENCHMARKS = re.compile(r"(.*)/([^/]+)/benchmarks/[^/]+/rank[^/]+/", re.DOTALL)

@@ -7,9 +7,9 @@ from typing import Any
 
 from fleetvet.collect.files import File
 from fleetvet.collect.reading import Reader, Reading, unreadable
-from fleetvet.errors import InputError
-from fleetvet.keys import check_keys, check_name
-from fleetvet.limits import DEVICE_NUMBER, JSON_DEPTH, METRICS, NODE_NAME
+from fleetvet.model.keys import check_keys, check_name
+from fleetvet.support.errors import InputError
+from fleetvet.support.limits import DEVICE_NUMBER, JSON_DEPTH, METRICS, NODE_NAME
 
 _LATEST_TIME = 2**63 // 10**9  # Parquet's and pandas' nanoseconds end in 2262
 

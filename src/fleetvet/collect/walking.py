@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from fleetvet.errors import InputError
-from fleetvet.limits import FOLDER_DEPTH, NESTED_LINKS
+from fleetvet.support.errors import InputError
+from fleetvet.support.limits import FOLDER_DEPTH, NESTED_LINKS
 
 
 class Listing(NamedTuple):

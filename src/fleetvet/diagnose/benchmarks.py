@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fleetvet.arrays import Flags
-from fleetvet.fleet import Fleet
+from fleetvet.model.fleet import Fleet
 from fleetvet.records import Finding, name_device, on_device
+from fleetvet.support.arrays import Flags
 
 TIME_OUT = 124
 _MEANINGS = {

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from fleetvet.arrays import Flags
-from fleetvet.fleet import Fleet
-from fleetvet.keys import without_rank
-from fleetvet.peers.groups import Group
-from fleetvet.peers.meanings import Meanings
-from fleetvet.peers.wording import advice_for
+from fleetvet.diagnose.peers.groups import Group
+from fleetvet.diagnose.rules.outcomes import Outcome
+from fleetvet.model.fleet import Fleet
+from fleetvet.model.keys import without_rank
+from fleetvet.model.meanings import Meanings
+from fleetvet.model.parts import advice_for
 from fleetvet.records import Finding, name_device
-from fleetvet.rules.outcomes import Outcome
+from fleetvet.support.arrays import Flags
 
 MOST_LISTED = 4  # per rule and device; more are told as their worst
 

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from fleetvet.fleet import Fleet
-from fleetvet.peers.groups import Group
-from fleetvet.peers.wording import how_slow
+from fleetvet.diagnose.peers.groups import Group
+from fleetvet.model.fleet import Fleet
+from fleetvet.model.parts import how_slow
 from fleetvet.records import Finding, counted, name_device, worst_first
 
 FEWEST_IN_COMMON = 3

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fleetvet.config import Peers
-from fleetvet.fleet import NCCL_GROUP, Fleet
-from fleetvet.nodesets import fold
+from fleetvet.model.config import Peers
+from fleetvet.model.fleet import Fleet
+from fleetvet.model.keys import NCCL_GROUP
 from fleetvet.records import Evidence, Finding, Severity, counted
+from fleetvet.support.nodesets import fold
 
 Members = frozenset[str]
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from fleetvet.fleet import Fleet
-from fleetvet.health import BAD_COUNTERS
+from fleetvet.model.faults import BAD_COUNTERS
+from fleetvet.model.fleet import Fleet
 from fleetvet.records import Finding, name_device
 
 

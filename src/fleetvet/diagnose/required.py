@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from fleetvet.arrays import Flags
-from fleetvet.errors import suggest
-from fleetvet.fleet import STATES, Fleet
-from fleetvet.gather.layers import VERIFIED
-from fleetvet.gather.selection import with_results
-from fleetvet.keys import family_of
-from fleetvet.peers.groups import Group
+from fleetvet.diagnose.peers.groups import Group
+from fleetvet.model.fleet import Fleet
+from fleetvet.model.keys import STATES, family_of
+from fleetvet.model.selection import with_results
 from fleetvet.records import Finding
+from fleetvet.state.layers import VERIFIED
+from fleetvet.support.arrays import Flags
+from fleetvet.support.errors import suggest
 
 _GATHER = "Run it on the node, and add its output to the sources."
 

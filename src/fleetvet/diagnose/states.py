@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fleetvet.fleet import STATES, Fleet
-from fleetvet.keys import without_rank
-from fleetvet.peers.groups import Group
+from fleetvet.diagnose.peers.groups import Group
+from fleetvet.model.fleet import Fleet
+from fleetvet.model.keys import STATES, without_rank
 from fleetvet.records import Finding, name_device
 
 FEWEST_TO_AGREE = 2

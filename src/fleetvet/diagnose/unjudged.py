@@ -4,11 +4,12 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from fleetvet.arrays import Flags
-from fleetvet.fleet import STATES, Fleet
-from fleetvet.peers.compare import PEERS, Comparison
-from fleetvet.peers.groups import FEWEST_PEERS
+from fleetvet.diagnose.peers.compare import PEERS, Comparison
+from fleetvet.diagnose.peers.groups import FEWEST_PEERS
+from fleetvet.model.fleet import Fleet
+from fleetvet.model.keys import STATES
 from fleetvet.records import Finding
+from fleetvet.support.arrays import Flags
 
 
 def unjudged(

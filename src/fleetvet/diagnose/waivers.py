@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 
-from fleetvet.config import Waiver
-from fleetvet.nodesets import expand
+from fleetvet.model.config import Waiver
 from fleetvet.records import Finding
+from fleetvet.support.nodesets import expand
 
 
 def apply_waivers(findings: list[Finding], waivers: Sequence[Waiver], today: date) -> list[Finding]:

@@ -5,9 +5,9 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from fleetvet.nodesets import fold, is_plain
 from fleetvet.publish.results import Results
 from fleetvet.records import counted
+from fleetvet.support.nodesets import fold, is_plain
 
 LONGEST_REASON = 160
 

@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from fleetvet.model.verdicts import listed_files
+from fleetvet.publish.files import DRAIN_FILE, VERDICTS_FILE, publish
 from fleetvet.publish.results import Results
-from fleetvet.publish.stage import DRAIN_FILE, VERDICTS_FILE, publish
-from fleetvet.verdicts import listed_files
 
 _STAGING = ".publishing"
 _WITHDRAWN = "withdrawn.json"  # the last run's verdicts.json, for its list of files

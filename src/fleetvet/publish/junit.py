@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from fleetvet.markup import NOT_IN_XML
 from fleetvet.publish.results import Results
 from fleetvet.records import Finding, verdict_of
+from fleetvet.support.markup import NOT_IN_XML
 
 MOST_FINDINGS = 20  # per case
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from fleetvet.arrays import Floats
 from fleetvet.publish.results import Results
 from fleetvet.records import VERDICTS, Finding
+from fleetvet.support.arrays import Floats
 
 MOST_ROWS = 12
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
 
-from fleetvet.markup import markdown_table, markdown_text
-from fleetvet.nodesets import fold
 from fleetvet.publish.drain import drain_of
 from fleetvet.publish.results import Results
 from fleetvet.records import counted
+from fleetvet.support.markup import markdown_table, markdown_text
+from fleetvet.support.nodesets import fold
 
 MOST_ROWS = 200
 

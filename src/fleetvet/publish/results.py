@@ -6,20 +6,20 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, get_args
 
-from fleetvet.baseline.stage import Proposal
 from fleetvet.diagnose.causes import causes_of
-from fleetvet.diagnose.stage import Diagnosis
-from fleetvet.fleet import Fleet
-from fleetvet.gather.layers import newest_tests
-from fleetvet.memory.past import Past
-from fleetvet.memory.recurring import Change, changes
+from fleetvet.diagnose.diagnosis import Diagnosis
+from fleetvet.diagnose.past import Past
+from fleetvet.diagnose.summaries import Summaries
+from fleetvet.model.baseline import Proposal
+from fleetvet.model.fleet import Fleet
+from fleetvet.model.verdicts import Verdicts
 from fleetvet.records import counted
-from fleetvet.summarize.stage import Summaries
-from fleetvet.verdicts import Verdicts
+from fleetvet.state.layers import newest_tests
+from fleetvet.state.recurring import Change, changes
 
 if TYPE_CHECKING:
-    from fleetvet.gather.carry import Attendance
-    from fleetvet.repair.answer import Answer
+    from fleetvet.publish.answer import Answer
+    from fleetvet.state.carry import Attendance
 
 # When more than this share of such a fleet fails anew, the test is the likelier fault.
 MOST_NEW_FAILURES = 0.25

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 
-from fleetvet.baseline.changes import stays_within
-from fleetvet.baseline.stage import Proposal
-from fleetvet.errors import InputError
+from fleetvet.model.baseline import Proposal, stays_within
 from fleetvet.store.files import Damaged
 from fleetvet.store.run import RunFolder
 from fleetvet.store.store import Document, Store, time_of
+from fleetvet.support.errors import InputError
 
 # How a baseline came into force.
 PROVISIONAL, BY_A_PERSON, WITHIN_LIMIT = "provisional", "promoted", "within the limit"

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
-from fleetvet.errors import InputError, cause_of
 from fleetvet.store.documents import Document
-from fleetvet.urls import open_filesystem, redact
+from fleetvet.support.errors import InputError, cause_of
+from fleetvet.support.urls import open_filesystem, redact
 
 MARKER = "fleetvet-store.json"
 VANISHED = "the store has vanished; was its file system unmounted?"

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from fleetvet.config import Config
+from fleetvet.model.config import Config
 from fleetvet.store.store import Store
 
 

@@ -7,21 +7,20 @@ from datetime import UTC, datetime
 import numpy as np
 import pyarrow as pa
 
-from fleetvet.arrays import Indices, numbers_of
-from fleetvet.baseline.baseline import GroupBaseline
-from fleetvet.baseline.stage import Proposal
-from fleetvet.diagnose.stage import Diagnosis
-from fleetvet.errors import InputError
-from fleetvet.fleet import Fleet
-from fleetvet.matrix import Cells, Filling, no_values
-from fleetvet.memory.scores import Scores, Subject
-from fleetvet.parallel import compute_here
+from fleetvet.diagnose.diagnosis import Diagnosis
+from fleetvet.diagnose.scores import Scores, Subject
+from fleetvet.diagnose.summaries import STATISTICS, RuleRow, Summaries
+from fleetvet.model.baseline import GroupBaseline, Proposal
+from fleetvet.model.fleet import Fleet
+from fleetvet.model.matrix import Cells, Filling, no_values
+from fleetvet.model.verdicts import Verdicts
 from fleetvet.records import Attribute, Evidence
 from fleetvet.store import tables
 from fleetvet.store.store import Store
 from fleetvet.store.tables import findings_in, findings_table, repeat_rows, rows_of, table_of
-from fleetvet.summarize.stage import STATISTICS, RuleRow, Summaries
-from fleetvet.verdicts import Verdicts
+from fleetvet.support.arrays import Indices, numbers_of
+from fleetvet.support.errors import InputError
+from fleetvet.support.parallel import compute_here
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
-from fleetvet.atomic import write_text
-from fleetvet.config import Config
-from fleetvet.errors import InputError
+from fleetvet.model.config import Config
 from fleetvet.store.baselines import finish_numbering
 from fleetvet.store.files import VANISHED
 from fleetvet.store.stages import Run, abandon, begin
 from fleetvet.store.store import NoStore, Store
-from fleetvet.urls import is_url, redact
+from fleetvet.support.atomic import write_text
+from fleetvet.support.errors import InputError
+from fleetvet.support.urls import is_url, redact
 
 
 @contextmanager

@@ -8,31 +8,31 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from fleetvet import __version__
-from fleetvet.baseline.stage import propose_baseline
-from fleetvet.cluster import on_cluster
-from fleetvet.config import Config
-from fleetvet.diagnose.stage import Diagnosis, diagnose
-from fleetvet.fleet import Fleet
-from fleetvet.gather.arrivals import listed_nodes, read_arrivals
-from fleetvet.gather.carry import Attendance, Limits, carry_over
-from fleetvet.gather.layers import awaits_a_rerun, newest_tests
-from fleetvet.gather.selection import only_nodes
-from fleetvet.inputs import Inputs
-from fleetvet.launch.dispatch import Launched
-from fleetvet.launch.jobs import Job
-from fleetvet.launch.slurm import node_states
-from fleetvet.launch.stage import drained_in
-from fleetvet.nodesets import is_plain
+from fleetvet.collect.arrivals import listed_nodes, read_arrivals
+from fleetvet.diagnose.diagnosis import Diagnosis, diagnose
+from fleetvet.diagnose.inputs import Inputs
+from fleetvet.diagnose.proposal import propose_baseline
+from fleetvet.diagnose.summaries import summarize
+from fleetvet.model.config import Config
+from fleetvet.model.fleet import Fleet
+from fleetvet.model.selection import only_nodes
+from fleetvet.nodes.campaign import drained_in
+from fleetvet.nodes.dispatch import Launched
+from fleetvet.nodes.jobs import Job
+from fleetvet.nodes.slurm import node_states
 from fleetvet.publish.results import Results
+from fleetvet.state.carry import Attendance, Limits, carry_over
+from fleetvet.state.damage import STORE
+from fleetvet.state.latest import last_findings, last_repairs, last_tested, latest_evidence
+from fleetvet.state.layers import awaits_a_rerun, newest_tests
+from fleetvet.state.recall import failures_to_record, recall
 from fleetvet.store.baselines import latest_promotions, number_proposal
-from fleetvet.store.damage import STORE
-from fleetvet.store.latest import last_findings, last_repairs, last_tested, latest_evidence
-from fleetvet.store.recall import failures_to_record, recall
 from fleetvet.store.run import RunFolder
 from fleetvet.store.store import FORMAT, Store
-from fleetvet.summarize.stage import summarize
-from fleetvet.urls import redact
+from fleetvet.support.cluster import on_cluster
+from fleetvet.support.nodesets import is_plain
+from fleetvet.support.urls import redact
+from fleetvet.support.version import __version__
 from fleetvet.verify.remote import this_node
 
 

@@ -9,10 +9,10 @@ from functools import cached_property
 
 import msgspec
 
-from fleetvet.errors import InputError
 from fleetvet.store.documents import RECORDS, Counts, Manifest
 from fleetvet.store.documents import Document as Document
 from fleetvet.store.files import MARKER, Damaged, Files, to_json
+from fleetvet.support.errors import InputError
 
 FORMAT = 1
 NIGHTLY, AFTER_CHANGE = "nightly", "after-change"  # the kinds of run

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fleetvet.diagnose.summaries import STATISTICS, Summaries
 from fleetvet.records import Finding
-from fleetvet.summarize.stage import STATISTICS, Summaries
 
 _TEXT, _REAL, _WHOLE, _TIME = pa.string(), pa.float64(), pa.int32(), pa.timestamp("us", "UTC")
 _DEVICE = [("device_kind", _TEXT), ("device", _WHOLE)]

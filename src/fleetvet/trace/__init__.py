@@ -1,6 +1,5 @@
 """Where the device time of PyTorch profiler traces went, and which rank of a job holds the others up."""
 
-BENCHMARK = "trace"
 GZIP_MAGIC = b"\x1f\x8b"
 NO_DEVICE_EVENTS = (
     "the trace has no device events (kernels, copies or memsets with their times): "

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 from isal import igzip, isal_zlib
 
-from fleetvet.limits import JSON_DEPTH, TRACE_VALUE, check_unpacking
+from fleetvet.support.limits import JSON_DEPTH, TRACE_VALUE, check_unpacking
 from fleetvet.trace import GZIP_MAGIC, CutTrace
 
 CHUNK_BYTES = 1 << 20

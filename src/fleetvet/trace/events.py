@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from fleetvet.intervals import Intervals
-from fleetvet.limits import DEVICES
+from fleetvet.support.limits import DEVICES
 from fleetvet.trace.chunks import Event
 
 

@@ -6,9 +6,8 @@ from dataclasses import asdict, fields
 from math import isfinite
 from typing import Any
 
-from fleetvet.keys import parse_key, spell_key
+from fleetvet.model.keys import TRACE, parse_key, spell_key
 from fleetvet.records import Attribute, Finding
-from fleetvet.trace import BENCHMARK
 from fleetvet.trace.breakdown import FIGURES, Breakdown
 from fleetvet.trace.straggler import Straggler, find_jobs
 
@@ -34,11 +33,11 @@ class Recorder:
             sample = first_sample + self._samples[node, device] or None
             self._samples[node, device] += 1
             for metric, value in breakdown.figures().items():
-                measurements[spell_key(BENCHMARK, metric, device, sample)] = float(value)
+                measurements[spell_key(TRACE, metric, device, sample)] = float(value)
             for name in _IDENTITY:
                 # Empty rather than absent, or an older trace's rank would show through.
                 text = "" if (known := getattr(breakdown, name)) is None else str(known)
-                attributes.append(Attribute(node, spell_key(BENCHMARK, name, sample=sample), text, device, "gpu"))
+                attributes.append(Attribute(node, spell_key(TRACE, name, sample=sample), text, device, "gpu"))
         return measurements, attributes
 
 
@@ -82,11 +81,11 @@ def _breakdowns(measurements: Measurements, attributes: Iterable[Attribute]) -> 
     for node, values in measurements.items():
         for spelt, value in values.items():
             key = parse_key(spelt)
-            if key.benchmark == BENCHMARK and key.metric in FIGURES and isfinite(value):
+            if key.benchmark == TRACE and key.metric in FIGURES and isfinite(value):
                 found[node, key.device, key.sample][key.metric] = round(value)
     for attribute in attributes:
         key = parse_key(attribute.name)
-        if key.benchmark == BENCHMARK and key.metric in _IDENTITY and attribute.value:
+        if key.benchmark == TRACE and key.metric in _IDENTITY and attribute.value:
             given = attribute.value if key.metric == "file" else int(attribute.value)
             found[attribute.node, attribute.device, key.sample][key.metric] = given
     for (node, device, _), known in found.items():
@@ -105,8 +104,8 @@ def _warning(straggler: Straggler, ranks: str) -> Finding:
         action="The workload may be uneven. Run `fleetvet verify` on this node before draining it.",
         device=member.device,
         device_kind="gpu",
-        benchmark=BENCHMARK,
-        metric=spell_key(BENCHMARK, "compute_ns"),
+        benchmark=TRACE,
+        metric=spell_key(TRACE, "compute_ns"),
         value=float(member.compute_ns),
         reference=float(straggler.typical_compute_ns),
         deviation=straggler.excess,

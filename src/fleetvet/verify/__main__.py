@@ -5,7 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from fleetvet.errors import InputError, describe
+from fleetvet.support.errors import InputError, describe
 from fleetvet.verify.report import verify_and_report
 from fleetvet.verify.request import DEFAULT_DEADLINE, DEFAULT_OUT, HELP, request_from_options
 

@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from fleetvet.model.verify_result import Outcome
 from fleetvet.records import Finding
-from fleetvet.verify.events import Device, Outcome
+from fleetvet.verify.events import Device
 
 
 class _Product(NamedTuple):

@@ -8,7 +8,7 @@ from multiprocessing.connection import Connection
 from pkgutil import resolve_name
 from typing import NamedTuple
 
-from fleetvet.errors import InputError
+from fleetvet.support.errors import InputError
 
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None  # now: the loader is not safe after a fork

@@ -8,9 +8,10 @@ from functools import partial
 import torch
 import torch.distributed as dist
 
-from fleetvet.keys import spell_key
+from fleetvet.model.keys import spell_key
+from fleetvet.model.verify_result import Measurement
 from fleetvet.verify import hardware
-from fleetvet.verify.events import Device, Events, Measurement, Step
+from fleetvet.verify.events import Device, Events, Step
 from fleetvet.verify.measure import SAMPLES, check_copy, mean_seconds, random_words
 
 _BYTES = {"gpu": 1 << 28, "cpu": 1 << 22}

@@ -5,18 +5,14 @@ A child does not know its node's name: it leaves it empty, and the parent fills 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from fleetvet.keys import spell_key
+from fleetvet.model.keys import spell_key
+from fleetvet.model.verify_result import Measurement, Outcome, Settings
 from fleetvet.records import Attribute, Finding, Severity, name_device
 
 BUSY = "busy"
 DRAIN = "Drain the node and have the device tested."
-
-
-class Measurement(NamedTuple):
-    key: str
-    value: float
 
 
 @dataclass(frozen=True)
@@ -87,16 +83,6 @@ class Step(NamedTuple):
     extra_seconds: float = 0.0
 
 
-class Outcome(NamedTuple):
-    """One check on one device, clean ones too."""
-
-    device: str
-    check: str
-    name: str
-    status: Literal["passed", "failed", "not run", "not compared"]
-    digest: int | None = None  # of a rounded result, which devices of one model must agree on
-
-
 class Survey(NamedTuple):
     """The GPUs as torch sees them."""
 
@@ -104,12 +90,6 @@ class Survey(NamedTuple):
     built_for_gpus: bool = False
     error: str = ""  # torch's reason for seeing none
     mig: bool = False
-
-
-class Settings(NamedTuple):
-    """The switches that decide how torch rounds."""
-
-    values: dict[str, str]
 
 
 Event = Step | Outcome | Measurement | Survey | Settings | Finding | Attribute

@@ -4,9 +4,10 @@ import os
 
 import torch
 
+from fleetvet.model.verify_result import Settings
 from fleetvet.verify import host
 from fleetvet.verify.child import first_line
-from fleetvet.verify.events import Device, Events, Settings, Step
+from fleetvet.verify.events import Device, Events, Step
 
 OUT_OF_MEMORY = (torch.OutOfMemoryError, MemoryError)
 GIB = 1 << 30

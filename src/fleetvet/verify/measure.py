@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 import torch
 
+from fleetvet.model.verify_result import Measurement, Outcome
 from fleetvet.verify import hardware, nvml
-from fleetvet.verify.events import DRAIN, Device, Events, Measurement, Outcome, Step
+from fleetvet.verify.events import DRAIN, Device, Events, Step
 from fleetvet.verify.matmul.check import check_case
 from fleetvet.verify.matmul.compare import find_difference
 from fleetvet.verify.matmul.operands import make_operands

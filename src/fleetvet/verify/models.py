@@ -10,8 +10,9 @@ from fleetvet.bundle.bpte import run_bpte
 from fleetvet.bundle.builtin import MODELS, run_builtin
 from fleetvet.bundle.compare import CaseResult
 from fleetvet.bundle.native import parse_bundle, run_cases
+from fleetvet.model.verify_result import Outcome
 from fleetvet.verify.child import explain
-from fleetvet.verify.events import Device, Events, Outcome, Step
+from fleetvet.verify.events import Device, Events, Step
 from fleetvet.verify.request import BundleFile
 
 _FROM_THE_DEVICE = re.compile(r"(CUDA|HIP|cuDNN) error|CUBLAS_STATUS|miopenStatus")

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from fleetvet.health import BAD_COUNTERS, RESET_OR_REPLACE
-from fleetvet.keys import spell_key
+from fleetvet.model.faults import BAD_COUNTERS, RESET_OR_REPLACE
+from fleetvet.model.keys import spell_key
+from fleetvet.model.verify_result import Measurement
 from fleetvet.records import Severity
-from fleetvet.verify.events import Device, Events, Measurement, Step
+from fleetvet.verify.events import Device, Events, Step
 
 # The bits of nvmlClocksEventReasons. A power cap is how a healthy GPU runs at full load.
 _THROTTLES = {

@@ -15,10 +15,10 @@ import tempfile
 import threading
 from pathlib import Path
 
-from fleetvet.errors import InputError, describe
+from fleetvet.support.errors import InputError, describe
+from fleetvet.support.typed_json import as_document, builder
 from fleetvet.verify.request import Request, short_host_name
 from fleetvet.verify.run import verify
-from fleetvet.verify.typed_json import as_document, builder
 
 # Login scripts and containers print banners of their own, so the result's line is marked.
 MARK = "fleetvet-result: "

@@ -8,14 +8,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleetvet.atomic import write_text
-from fleetvet.keys import CACHE_PROBE, parse_key
-from fleetvet.logs.formats import parse
-from fleetvet.logs.output import with_ending
+from fleetvet.collect.tools.formats import parse
+from fleetvet.collect.tools.output import with_ending
+from fleetvet.model.keys import CACHE_PROBE, parse_key
+from fleetvet.model.verdicts import Verdicts, listed_files
+from fleetvet.model.verify_result import Result
 from fleetvet.records import Finding, name_device, verdict_of, worst_first
-from fleetvet.verdicts import Verdicts, listed_files
+from fleetvet.support.atomic import write_text
 from fleetvet.verify.request import Request
-from fleetvet.verify.result import Result
 from fleetvet.verify.run import verify_machine
 
 MOST_FINDINGS_SHOWN = 8  # of one check on one device

@@ -7,12 +7,12 @@ import shlex
 import socket
 from dataclasses import dataclass, field
 
-from fleetvet.errors import InputError
+from fleetvet.support.errors import InputError
+from fleetvet.support.limits import DEFAULT_TOOL_DEADLINE
 
 DEFAULT_OUT = "fleetvet-verify"  # not the fleet's folder, whose report it would replace
 DEFAULT_SUITES = ("quick",)
 DEFAULT_DEADLINE = 120.0
-DEFAULT_TOOL_DEADLINE = 900.0
 
 # Shared by `fleetvet verify` and `python -m fleetvet.verify`.
 HELP = {

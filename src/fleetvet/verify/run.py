@@ -5,13 +5,13 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from fleetvet.atomic import write_text
+from fleetvet.model.verify_result import FILE_NAME, Result
 from fleetvet.records import Finding
+from fleetvet.support.atomic import write_text
 from fleetvet.verify import host
 from fleetvet.verify.events import BUSY, HOST
 from fleetvet.verify.matmul.suites import load_cases
 from fleetvet.verify.request import Request
-from fleetvet.verify.result import FILE_NAME, Result
 from fleetvet.verify.roster import choose_devices
 from fleetvet.verify.tools import query_state, run_tool
 from fleetvet.verify.verification import Verification

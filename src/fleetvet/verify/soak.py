@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 
 import torch
 
+from fleetvet.model.verify_result import Outcome
 from fleetvet.verify import hardware, nvml
-from fleetvet.verify.events import Device, Events, Outcome, Step
+from fleetvet.verify.events import Device, Events, Step
 from fleetvet.verify.matmul.compare import Mismatch, find_difference, find_mismatch
 from fleetvet.verify.matmul.operands import make_operands
 from fleetvet.verify.matmul.precision import has_dtype

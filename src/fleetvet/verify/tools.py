@@ -10,10 +10,10 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import IO
 
-from fleetvet.logs.formats import KERNEL_LOG
-from fleetvet.logs.kernel import lines_that_matter
-from fleetvet.logs.output import Output
-from fleetvet.logs.text import last_line
+from fleetvet.collect.tools.kernel import lines_that_matter
+from fleetvet.collect.tools.text import last_line
+from fleetvet.model.keys import KERNEL_LOG
+from fleetvet.model.verify_result import Output
 from fleetvet.records import Finding
 from fleetvet.verify import host
 from fleetvet.verify.child import end_with_parent

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from fleetvet.bundle.archive import inspect_file
-from fleetvet.errors import InputError
+from fleetvet.model.verify_result import Result
 from fleetvet.records import Finding, Severity, verdict_of
+from fleetvet.support.errors import InputError
 from fleetvet.verify.agreement import find_dissent
 from fleetvet.verify.child import Stopped
 from fleetvet.verify.events import BUSY, DRAIN, HOST, Device, Survey
 from fleetvet.verify.matmul.suites import Case
 from fleetvet.verify.request import BundleFile, Request
-from fleetvet.verify.result import Result
 from fleetvet.verify.roster import visibility
 from fleetvet.verify.workers import Worker, run_job
 

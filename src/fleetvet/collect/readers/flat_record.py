@@ -12,10 +12,9 @@ import numpy as np
 from fleetvet.collect.attribute_names import ATTRIBUTE_NAME
 from fleetvet.collect.files import File
 from fleetvet.collect.reading import Reading
-from fleetvet.fleet import MONITOR
-from fleetvet.keys import RETURN_CODE, parse_key, without_rank
-from fleetvet.limits import KEY, METRICS
+from fleetvet.model.keys import MONITOR, RETURN_CODE, parse_key, without_rank
 from fleetvet.records import Attribute, Finding, on_device
+from fleetvet.support.limits import KEY, METRICS
 
 DECODER = msgspec.json.Decoder(dict[str, Any])
 # An object's members up to the first that is "node" or has a slash in its name, none of them nested.

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from fleetvet.collect.files import HEAD_BYTES, File
 from fleetvet.collect.reading import Reader, Reading, unreadable
+from fleetvet.model.keys import TRACE
 from fleetvet.records import Finding, Severity
-from fleetvet.trace import BENCHMARK, GZIP_MAGIC, NO_DEVICE_EVENTS, CutTrace
+from fleetvet.trace import GZIP_MAGIC, NO_DEVICE_EVENTS, CutTrace
 
 if TYPE_CHECKING:
     from fleetvet.trace.fleet import Recorder
@@ -82,7 +83,7 @@ def _finding(file: File, node: str | None, severity: Severity, message: str, act
         severity=severity,
         message=f"{file.name}: {message}",
         action=action,
-        benchmark=BENCHMARK,
+        benchmark=TRACE,
         evidence=file.url,
     )
 

@@ -8,9 +8,9 @@ from fleetvet.collect.files import File
 from fleetvet.collect.readers.flat_record import DECODER
 from fleetvet.collect.readers.superbench_time import seconds_of
 from fleetvet.collect.reading import Reader, Reading, unreadable
-from fleetvet.fleet import MONITOR
-from fleetvet.jsondata import decode
-from fleetvet.limits import DAMAGED_LINES, LINES
+from fleetvet.model.keys import MONITOR
+from fleetvet.support.jsondata import decode
+from fleetvet.support.limits import DAMAGED_LINES, LINES
 
 _EXTREMES: dict[str, Callable[[float, float], float]] = {
     "gpu_temperature": max,

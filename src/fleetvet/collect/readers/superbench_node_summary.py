@@ -5,8 +5,8 @@ import re
 from fleetvet.collect.files import File
 from fleetvet.collect.readers.flat_record import DECODER, FIRST_MEMBERS, read_record
 from fleetvet.collect.reading import Reader, Reading
-from fleetvet.jsondata import decode
-from fleetvet.limits import JSON_FILE
+from fleetvet.support.jsondata import decode
+from fleetvet.support.limits import JSON_FILE
 
 
 def read(file: File) -> list[Reading]:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fleetvet.arrays import Floats, Indices
-from fleetvet.keys import RETURN_CODE, spell_key, without_rank
+from fleetvet.model.keys import RETURN_CODE, spell_key, without_rank
+from fleetvet.support.arrays import Floats, Indices
 
 REDUCERS: dict[str, Callable[[Floats], Any]] = {
     "avg": np.mean,

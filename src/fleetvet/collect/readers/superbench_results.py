@@ -14,10 +14,10 @@ from fleetvet.collect.readers.flat_record import null_result, null_results
 from fleetvet.collect.readers.superbench_ranks import REDUCERS, Shape, plan_keys
 from fleetvet.collect.readers.superbench_time import seconds_of
 from fleetvet.collect.reading import Reader, Reading
-from fleetvet.jsondata import decode
-from fleetvet.keys import RETURN_CODE, check_keys, family_of, ranked_device_kind
-from fleetvet.limits import JSON_FILE, METRICS
+from fleetvet.model.keys import RETURN_CODE, check_keys, family_of, ranked_device_kind
 from fleetvet.records import Finding, Severity
+from fleetvet.support.jsondata import decode
+from fleetvet.support.limits import JSON_FILE, METRICS
 
 _PLACE = re.compile(r"/([^/]+)/rank([0-9]{1,4})(\.bak[0-9]*)?/[^/]+\Z")
 

@@ -16,9 +16,9 @@ from fleetvet.collect.readers import superbench_node_summary
 from fleetvet.collect.readers.flat_record import DECODER, FIRST_MEMBERS, is_fact, read_record
 from fleetvet.collect.reading import Reader, Reading, unreadable
 from fleetvet.collect.vetting import vetted
-from fleetvet.jsondata import decode
-from fleetvet.limits import DAMAGED_LINES, LINES, MIB
 from fleetvet.records import Attribute
+from fleetvet.support.jsondata import decode
+from fleetvet.support.limits import DAMAGED_LINES, LINES, MIB
 
 _NODE = re.compile(rb'"node"\s*:\s*"([^"\\\x00-\x1f\x80-\xff]+)"')
 _MOST_LAYOUTS = 16  # each is tried on a line until one fits

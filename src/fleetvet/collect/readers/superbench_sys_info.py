@@ -7,12 +7,11 @@ from typing import Any
 from fleetvet.collect.files import File
 from fleetvet.collect.readers.flat_record import DECODER
 from fleetvet.collect.reading import Reader, Reading
-from fleetvet.fleet import INVENTORY
-from fleetvet.jsondata import decode
-from fleetvet.keys import spell_key
-from fleetvet.limits import DEVICES, JSON_FILE
-from fleetvet.logs.gpu_state import XML_FACTS, XML_UNCORRECTED
+from fleetvet.collect.tools.gpu_state import XML_FACTS, XML_UNCORRECTED
+from fleetvet.model.keys import INVENTORY, spell_key
 from fleetvet.records import Attribute, describe_sku
+from fleetvet.support.jsondata import decode
+from fleetvet.support.limits import DEVICES, JSON_FILE
 
 _OF_NODE = {
     "cpu": ("CPU", "Model name"),

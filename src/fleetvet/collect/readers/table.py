@@ -7,7 +7,7 @@ from fleetvet.collect.leftovers import is_foreign, leftover
 from fleetvet.collect.readers import tool_logs
 from fleetvet.collect.reading import Reader, Reading
 from fleetvet.collect.tables import NODE_COLUMNS, plain
-from fleetvet.limits import TABLE_FILE
+from fleetvet.support.limits import TABLE_FILE
 
 _NAME = "|".join([*NODE_COLUMNS, "metric"]).replace("_", "[ _-]").encode()
 _HEADER = re.compile(

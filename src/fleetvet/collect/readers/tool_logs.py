@@ -1,4 +1,4 @@
-"""The output of nccl-tests, DCGM and the other tools that `fleetvet.logs` parses."""
+"""The output of nccl-tests, DCGM and the other tools that `fleetvet.collect.tools` parses."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from fleetvet.collect.leftovers import is_foreign, leftover
 from fleetvet.collect.reading import Reader, Reading
 
 if TYPE_CHECKING:
-    from fleetvet.logs.parsed import Parsed
+    from fleetvet.collect.tools.parsed import Parsed
 
 _LOOKED_AT_BYTES = 4 << 20  # debug lines may come before a tool's first own line
 _NOT_TEXT = re.compile(rb"[\x01-\x06]|\0ustar")  # zero bytes alone are what a crash leaves in a log
@@ -26,7 +26,7 @@ _TOOL_WORDS = re.compile(
 def _read(file: File) -> list[Reading]:
     if is_foreign(file):
         return [leftover(file)]
-    from fleetvet.logs.formats import parse
+    from fleetvet.collect.tools.formats import parse
 
     data = file.read(_LOOKED_AT_BYTES)
     head = data[:HEAD_BYTES]

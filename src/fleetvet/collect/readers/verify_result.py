@@ -7,8 +7,8 @@ from fleetvet.collect.files import File
 from fleetvet.collect.plugins import installed
 from fleetvet.collect.readers.tool_logs import reading_of
 from fleetvet.collect.reading import Reader, Reading, unreadable
-from fleetvet.logs.output import Output, with_ending
-from fleetvet.verify.result import FILE_NAME, KIND, PASSIVE, Result
+from fleetvet.collect.tools.output import with_ending
+from fleetvet.model.verify_result import FILE_NAME, KIND, PASSIVE, Output, Result
 
 
 def _read(file: File) -> list[Reading]:
@@ -31,7 +31,7 @@ def _read(file: File) -> list[Reading]:
 
 
 def _read_output(whole: File, result: Result, output: Output) -> Iterator[Reading]:
-    from fleetvet.logs.formats import parse
+    from fleetvet.collect.tools.formats import parse
 
     content = output.text.encode(errors="replace")
     file = whole._replace(path=f"{whole.path}#{output.name}", node=result.node, in_node_folder=True, content=content)

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from fleetvet.arrays import Floats
 from fleetvet.collect.tables.sheets import Column
+from fleetvet.support.arrays import Floats
 
 _BLANKS = {"", "-", "na", "n/a", "nan", "null", "none"}
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?")

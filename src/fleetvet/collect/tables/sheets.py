@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fleetvet.arrays import Floats, Indices
 from fleetvet.collect.tables import NODE_COLUMNS, plain
-from fleetvet.limits import LINE, TABLE_CELLS, TABLE_COLUMNS, TABLE_FILE, check_unpacking
+from fleetvet.support.arrays import Floats, Indices
+from fleetvet.support.limits import LINE, TABLE_CELLS, TABLE_COLUMNS, TABLE_FILE, check_unpacking
 
 MOST_TITLE_ROWS = 30
 _DELIMITERS = ",;\t|"

@@ -12,7 +12,7 @@ import zipfile
 from contextlib import suppress
 from typing import Any
 
-from fleetvet.limits import TABLE_FILE, WORKBOOK_CELLS, WORKBOOK_MEMORY, check_unpacking
+from fleetvet.support.limits import TABLE_FILE, WORKBOOK_CELLS, WORKBOOK_MEMORY, check_unpacking
 
 Rows = list[list[Any]]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fleetvet.fleet import TRACE
+from fleetvet.model.keys import TRACE
 from fleetvet.publish.report.plots import plots_of
 from fleetvet.publish.results import Results
 from fleetvet.records import Finding, name_device

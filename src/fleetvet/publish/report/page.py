@@ -11,12 +11,12 @@ from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from fleetvet import __version__
-from fleetvet.memory.recurring import Change
 from fleetvet.publish.drain import Drain
 from fleetvet.publish.report.data import clipped, report_data
 from fleetvet.publish.results import Results
 from fleetvet.records import VERDICTS, counted, verdict_of
+from fleetvet.state.recurring import Change
+from fleetvet.support.version import __version__
 
 MOST_DATA_BYTES = 4_000_000  # the rest of the page is well under 1 MB
 MOST_FINDINGS = 20_000

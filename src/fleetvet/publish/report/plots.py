@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from fleetvet.arrays import Floats, Indices
-from fleetvet.fleet import TRACE, Fleet
-from fleetvet.keys import RETURN_CODE, without_rank
-from fleetvet.memory.scores import Scores
-from fleetvet.peers.siblings import Series, series_of
+from fleetvet.diagnose.peers.siblings import Series, series_of
+from fleetvet.diagnose.scores import Scores
+from fleetvet.model.fleet import Fleet
+from fleetvet.model.keys import RETURN_CODE, TRACE, without_rank
 from fleetvet.publish.results import Results
 from fleetvet.records import Finding
-from fleetvet.summarize.statistics import median
+from fleetvet.support.arrays import Floats, Indices
+from fleetvet.support.statistics import median
 
 MOST_POINTS = 100  # a larger group is told by its quantiles
 MOST_SAMPLED = 2_000  # nodes; enough for that many quantiles

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import torch
 
+from fleetvet.model.verify_result import Outcome
 from fleetvet.records import Finding
 from fleetvet.verify import hardware
-from fleetvet.verify.events import Device, Events, Outcome, Step
+from fleetvet.verify.events import Device, Events, Step
 from fleetvet.verify.matmul.compare import BLOCK_ELEMENTS, Mismatch, digest, find_difference, find_mismatch
 from fleetvet.verify.matmul.operands import Operands, make_operands
 from fleetvet.verify.matmul.precision import PRECISIONS, has_dtype

@@ -9,8 +9,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from fleetvet.errors import InputError, suggest
-from fleetvet.yamlfile import read_yaml
+from fleetvet.support.errors import InputError, suggest
+from fleetvet.support.yamlfile import read_yaml
 
 DTYPES = ("fp32", "tf32", "fp16", "bf16", "fp64", "fp8")
 EXACT_PATTERNS = ("integers", "selector", "mirrored")

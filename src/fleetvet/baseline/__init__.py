@@ -1,1 +1,0 @@
-"""Baselines: the figures that a healthy node should reach."""

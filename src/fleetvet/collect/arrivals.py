@@ -1,0 +1,93 @@
+"""What a run reads: its sources, those on the nodes too, and the results of its own tests."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from fleetvet.collect.collection import collect
+from fleetvet.collect.over_ssh import Copy, check_pattern, copy_from_nodes, is_pattern
+from fleetvet.collect.packed import ARCHIVE
+from fleetvet.collect.sources import check_exist
+from fleetvet.model.config import Config
+from fleetvet.model.fleet import Fleet
+from fleetvet.model.selection import only_evidence, only_nodes
+from fleetvet.records import Attribute, Finding
+from fleetvet.support.cluster import on_cluster
+from fleetvet.support.nodesets import expand
+
+
+def listed_nodes(config: Config) -> list[str]:
+    return list(dict.fromkeys([*config.expected_nodes, *config.verified_nodes]))
+
+
+def check_sources(config: Config) -> None:
+    check_exist([source for source in config.sources if not is_pattern(source)])
+    for pattern in filter(is_pattern, config.sources):
+        check_pattern(pattern, listed_nodes(config))
+
+
+def read_arrivals(config: Config, verified: Sequence[str] = (), also_expected: Sequence[str] = ()) -> Fleet:
+    """`verified` are the result files of this run's tests."""
+    nodes = listed_nodes(config)
+    with tempfile.TemporaryDirectory(prefix="fleetvet-") as scratch:
+        copies = [
+            copy
+            for number, pattern in enumerate(filter(is_pattern, config.sources))
+            for copy in copy_from_nodes(pattern, nodes, config.ssh, Path(scratch, str(number)))
+        ]
+        sources = [source for source in config.sources if not is_pattern(source)]
+        sources += [str(copy.folder) for copy in copies if not copy.error]
+        has_archive = any(map(ARCHIVE.search, sources))  # it is unpacked on this machine, where no worker sees it
+        with on_cluster(None if has_archive else config.dask, [*sources, *verified]):
+            fleet = collect([*sources, *verified], [*nodes, *also_expected], config.not_evidence)
+    fleet = _with_configured_attributes(fleet, config)
+    return _as_on_the_nodes(fleet, copies, {*nodes, *also_expected}) if copies else fleet
+
+
+def _with_configured_attributes(fleet: Fleet, config: Config) -> Fleet:
+    given = {
+        (node, name): Attribute(node, name, value)
+        for node_set, attributes in config.attributes.items()
+        for node in expand(node_set)
+        if node in fleet.row_of
+        for name, value in attributes.items()
+    }
+    read = [item for item in fleet.attributes if item.device is not None or (item.node, item.name) not in given]
+    return replace(fleet, attributes=[*read, *given.values()])
+
+
+def _as_on_the_nodes(fleet: Fleet, copies: Sequence[Copy], expected: set[str]) -> Fleet:
+    """Paths become the nodes' own, and a node speaks for itself alone."""
+    by_folder = {str(copy.folder): copy for copy in copies}
+    depth = len(copies[0].folder.parts)
+
+    def copy_of(path: str | None) -> Copy | None:
+        return by_folder.get("/".join((path or "").split("/", depth)[:depth]))
+
+    def moved(text: str, path: str | None) -> str:
+        return text.replace(str(copy.folder), copy.url) if (copy := copy_of(path)) else text
+
+    foreign = {it: copy for it in fleet.evidence if (copy := copy_of(it.path)) and it.node not in (copy.node, None)}
+    findings = [_about(it.node, f"its results could not be fetched: {it.error}", it.url) for it in copies if it.error]
+    findings += {
+        copy.node: _about(copy.node, f"its folder holds results of {it.node}, which do not count", copy.url)
+        for it, copy in foreign.items()
+    }.values()
+    fleet = only_evidence(fleet, lambda it: it not in foreign)
+    strangers = {it.node for it in foreign} - expected - {it.node for it in fleet.evidence}
+    fleet = only_nodes(fleet, [node for node in fleet.nodes if node not in strangers])
+    findings += [
+        replace(it, message=moved(it.message, it.evidence), evidence=moved(it.evidence, it.evidence))
+        if it.evidence
+        else it
+        for it in fleet.findings
+    ]
+    return replace(
+        fleet, evidence=[it._replace(path=moved(it.path, it.path)) for it in fleet.evidence], findings=findings
+    )
+
+
+def _about(node: str, message: str, url: str) -> Finding:
+    action = "Check that the node is up, that its host key is known, and that the path holds its own results."
+    return Finding(node=node, check="collect", severity="unknown", message=message, action=action, evidence=url)

@@ -1,0 +1,90 @@
+"""The collect stage."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from tempfile import TemporaryDirectory
+
+from fleetvet.collect.leftovers import is_by_product
+from fleetvet.collect.merge import merge
+from fleetvet.collect.partitions import Entry, divide, read_partition
+from fleetvet.collect.readers import READERS
+from fleetvet.collect.reading import Reader
+from fleetvet.collect.sources import Found, find, unpack_archives
+from fleetvet.model.fleet import Fleet
+from fleetvet.records import Finding, counted
+from fleetvet.support import progress
+from fleetvet.support.errors import InputError
+from fleetvet.support.parallel import compute
+from fleetvet.support.urls import redact
+
+MOST_LISTED = 10
+
+
+def collect(
+    sources: Sequence[str],
+    expected: Sequence[str] = (),
+    skip: Collection[str] = (),
+    readers: Sequence[Reader] = READERS,
+) -> Fleet:
+    progress.begin("Reading results")
+    with ExitStack() as cleanup:
+        unpacked, archives = unpack_archives(sources, lambda: cleanup.enter_context(TemporaryDirectory()))
+        found = find(unpacked, readers, skip)
+        partitions = compute(partial(read_partition, readers), divide(found, readers), processes=True)
+    entries = [entry for entries in partitions for entry in entries]
+    entries = _without_stray_complaints(entries, found)
+    if archives:
+        entries = [_inside_archive(entry, archives) for entry in entries]
+    fleet = merge(entries, [*(folder.node for folder in found.folders), *expected])
+    if not fleet.nodes:
+        nothing = f"{', '.join(map(redact, sources))}: no results that fleetvet can read"
+        if any(item.path.lower().endswith((".csv", ".tsv", ".xlsx", ".parquet")) for item in fleet.evidence):
+            nothing += "; a table needs a column named node, and as CSV it must be saved in UTF-8"
+        raise InputError(fleet.findings[0].message if fleet.findings else nothing)
+    ignored = [item.path for item in fleet.evidence if item.status == "ignored"]
+    passed_over = [
+        Finding(
+            node=None,
+            check="evidence",
+            severity="unknown",
+            message=f"{path} was given as a source, but no reader knows its format",
+            action="Check the file, or take it out of the sources.",
+            evidence=path,
+        )
+        for path in ignored
+        if path in found.named
+    ]
+    return replace(fleet, findings=[*fleet.findings, *passed_over, *_listed(fleet, found.named)])
+
+
+def _without_stray_complaints(entries: list[Entry], found: Found) -> list[Entry]:
+    """A broken file outside the nodes' folders counts where the tools' logs lie loose too: it may be a node's."""
+    loose = {file.url for file in found.files if not file.in_node_folder}
+    if any(it.repeatable and it.evidence.reader not in ("", "table") and it.evidence.path in loose for it in entries):
+        return entries
+    return [it._replace(findings=()) if it.evidence.status == "ignored" else it for it in entries]
+
+
+def _listed(fleet: Fleet, named: Collection[str]) -> Iterator[Finding]:
+    """The files that no reader knows. All of them are in the evidence, as `ignored`."""
+    unknown: dict[str | None, list[str]] = defaultdict(list)
+    for item in fleet.evidence:
+        if item.status == "ignored" and item.path not in named and not is_by_product(item.path):
+            unknown[item.node].append(item.path.rpartition("/")[2])
+    for node, names in unknown.items():
+        shown = ", ".join(names[:MOST_LISTED]) + ", ..." * (len(names) > MOST_LISTED)
+        message = f"{counted(len(names), 'file')} that no reader knows: {shown}"
+        yield Finding(node=node, check="ignored", severity="info", message=message)
+
+
+def _inside_archive(entry: Entry, archives: Mapping[str, str]) -> Entry:
+    """With the archive's name in place of the folder that it was unpacked into."""
+    for folder, url in archives.items():
+        if entry.evidence.path.startswith(f"{folder}/"):
+            path = entry.evidence.path.replace(folder, url, 1)
+            findings = [replace(it, message=it.message.replace(folder, url), evidence=path) for it in entry.findings]
+            return entry._replace(evidence=entry.evidence._replace(path=path), findings=findings)
+    return entry

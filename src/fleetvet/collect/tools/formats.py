@@ -1,0 +1,96 @@
+"""Which tools wrote a text. A health script may put several in one file, so every one that shows is read."""
+
+import re
+from collections.abc import Callable
+from pkgutil import resolve_name
+
+from fleetvet.collect.tools.parsed import Parsed
+from fleetvet.collect.tools.text import clean, line_with
+from fleetvet.model.keys import KERNEL_LOG
+
+
+def _has(*phrases: str) -> Callable[[str], bool]:
+    return lambda text: any(phrase in text for phrase in phrases)
+
+
+def _fits(pattern: str) -> Callable[[str], object]:
+    """A pattern that begins with plain text is searched as quickly as a phrase."""
+    return re.compile(pattern).search
+
+
+_KERNEL_LINE = re.compile(
+    r"(?:[^\n]*\n){0,3}?(?:kern +:\w+ *: |(?:<\d>)?\[ *\d+\.\d{6}\]|\d{1,3},\d+,\d+,[-c+][,;]"
+    r"|\[[A-Z][a-z]{2} [A-Z][a-z]{2} +\d\d? [\d:]{8} \d{4}\] |[\d-]{10}T[\d:]{8},\d{6}[+-]|[^\n]{10,120} kernel: )"
+)
+_NVIDIA_SMI_FIELD = (
+    r"(?:driver_version|vbios_version|pci\.bus_id"
+    r"|(?:temperature|ecc|pcie|clocks\w*|power|memory|utilization|remapped_rows)\.\w)"
+)
+# As printed, or as a spreadsheet saves it again. Only a count of errors is told without a column before it.
+_NVIDIA_SMI_HEADER = re.compile(
+    rf'(?i)(?:[^\n]*\n){{0,4}}?[ "]*+(?:(?:[\w.]++(?: \[[^\n,;\]]*\])?[ "]*+[,;\t][ "]*+)+{_NVIDIA_SMI_FIELD}'
+    r"|ecc\.errors\.|remapped_rows\.)"
+)
+
+# By tool: its parser's module, which is imported when the tool shows, and the signs of its output.
+_FORMATS: dict[str, tuple[str, list[Callable[[str], object]]]] = {
+    "nccl-tests": (
+        "nccl",
+        [
+            _fits(r"# *(?:nThread|[nr]ccl-tests|Collective test|Out of bounds|Using devices)"),
+            _has(": Test NCCL failure", ": Test CUDA failure", "busbw  "),
+        ],
+    ),
+    "nvbandwidth": ("nvbandwidth", [_fits(r'nvbandwidth(?: Version|"\s*:\s*\{)'), _has(") bandwidth (GB/s)\n")]),
+    "dcgm": ("dcgm", [_fits(r'"DCGM (?:GPU )?Diagnostic"\s*:'), _fits(r"\| Diagnostic +\|")]),
+    "gpu-burn": ("gpu_burn", [_has("%  proc'd:", "Burning for ", "Using compare file"), _fits(r"Tested \d+ GPUs:")]),
+    "perftest": (
+        "perftest",
+        [
+            _has(
+                " BW Test",
+                " Latency Test\n",
+                "#bytes ",
+                "Waiting for client to connect",
+                "Unable to init the socket connection",
+            )
+        ],
+    ),
+    "fio": ("fio", [_fits(r'"fio version"\s*:')]),
+    "nvidia-smi": (
+        "nvidia_smi",
+        [_has("<nvidia_smi_log"), _NVIDIA_SMI_HEADER.match],
+    ),
+    "rocm-smi": ("rocm_smi", [_fits(r'"card\d+"\s*:\s*\{')]),
+    "ibstat": ("ibstat", [_fits(r"CA:? '[^'\n]+'\s")]),
+    KERNEL_LOG: ("kernel", [_has("NVRM: ", "SXid (PCI", "Linux version ")]),
+}
+_CRASHES = ("command not found", "Segmentation fault", "(core dumped)", "CANCELLED AT ")
+
+
+def tools_in(raw: str, text: str) -> list[str]:
+    """`text` is `clean(raw)`. A kernel log may have nothing but its time stamps to show for itself."""
+    tools = [tool for tool, (_, signs) in _FORMATS.items() if any(sign(text) for sign in signs)]
+    return tools or [KERNEL_LOG] * bool(_KERNEL_LINE.match(raw))
+
+
+def parse(raw: str, name: str = "", since: float | None = None, expected: str | None = None) -> list[Parsed]:
+    """Nothing for a foreign text. `name` is the file's, which may tell what an old log leaves out."""
+    has_gap = "\0" in raw and "\0" in raw.strip("\0\n")
+    text = clean(raw := raw.replace("\0", ""))
+    runs = []
+    for tool in [expected] if expected in _FORMATS else tools_in(raw, text):
+        parser = resolve_name(f"fleetvet.collect.tools.{_FORMATS[tool][0]}:parse")
+        try:
+            runs += parser(raw, since) if tool == KERNEL_LOG else parser(text, name)
+        except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
+            cause = str(error) if isinstance(error, ValueError) else f"it is not laid out as expected ({error!r})"
+            runs.append(Parsed(tool, ""))
+            runs[-1].break_off(f"cannot be read: {cause}", "unreadable")
+    # The kernel reports other programs' crashes.
+    whole = runs and all(run.status == "complete" and run.tool != KERNEL_LOG for run in runs)
+    if whole and (crash := line_with(text, *_CRASHES)):
+        runs[-1].break_off(f"is mixed with the error {crash}")
+    elif whole and has_gap:
+        runs[-1].break_off("has zero bytes in it: part of it is lost, or it is not UTF-8")
+    return runs

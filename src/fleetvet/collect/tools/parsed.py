@@ -1,0 +1,79 @@
+"""What one run of one tool says. It does not know its node: whoever asked fills that in."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any, TypeVar
+
+from fleetvet.collect.tools.text import last_line
+from fleetvet.model.keys import spell_key
+from fleetvet.records import Attribute, Finding, Severity, Status, verdict_of
+from fleetvet.support.limits import FINDINGS, METRICS, RUNS
+
+RUN_AGAIN = "Put the cause right and run the tool again."
+
+Part = TypeVar("Part")
+
+
+@dataclass
+class Parsed:
+    tool: str
+    benchmark: str  # what is added from now on belongs to it; a newer run of it replaces that
+    keys: list[str] = field(default_factory=list)
+    values: list[float] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    attributes: list[Attribute] = field(default_factory=list)
+    status: Status = "complete"
+    checked_results: bool = False  # the tool compared what was computed or copied
+    hosts: tuple[str, ...] = ()
+    measured_at: float | None = None
+    _found: set[Finding] = field(default_factory=set, compare=False, repr=False)
+
+    @property
+    def proves_correct(self) -> bool:
+        return self.checked_results and verdict_of(self.findings) in ("pass", "warn")
+
+    def measure(self, metric: str, value: float, rank: int | None = None, benchmark: str | None = None) -> None:
+        if not math.isfinite(value):
+            raise ValueError(f"its {metric} is {value}")
+        self.keys.append(spell_key(benchmark or self.benchmark, metric, rank))
+        self.values.append(value)
+        METRICS.check(len(self.keys))
+
+    def state(self, name: str, value: str | None, device: int | None = None, kind: str = "gpu") -> None:
+        if value:
+            self.attributes.append(Attribute("", name, value, device, None if device is None else kind))
+
+    def find(
+        self, check: str, severity: Severity, message: str, action: str = "", device: int | None = None, **more: Any
+    ) -> None:
+        about: dict[str, Any] = {
+            "device_kind": None if device is None else "gpu",
+            "benchmark": self.benchmark or None,
+        } | more
+        finding = Finding(
+            node=None, check=check, severity=severity, message=message, action=action, device=device, **about
+        )
+        if finding not in self._found:
+            self._found.add(finding)
+            FINDINGS.check(len(self._found))
+            self.findings.append(finding)
+
+    def break_off(self, cause: str, status: Status = "cut") -> None:
+        """The figures of a broken run are not to be compared; the faults that it showed still stand."""
+        self.status, self.keys, self.values = status, [], []
+        self.find("evidence", "unknown", f"the output of {self.tool} {cause}", RUN_AGAIN)
+
+    def lacks(self, what: str, text: str) -> None:
+        self.break_off(f"lacks {what}; it ends with {last_line(text)}")
+
+    def findings_of(self, node: str) -> list[Finding]:
+        return [replace(finding, node=node) for finding in self.findings]
+
+
+def parse_each(parse_run: Callable[[Part], Parsed], parts: Iterable[Part]) -> list[Parsed]:
+    """Of the runs in one log."""
+    first = list(islice(parts, RUNS.most + 1))
+    RUNS.check(len(first))
+    return list(map(parse_run, first))

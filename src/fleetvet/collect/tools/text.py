@@ -1,0 +1,74 @@
+"""A tool's own text, out of what launchers, terminals and log collectors put around it."""
+
+import json
+import re
+from typing import Any
+
+from fleetvet.support.limits import JSON_DEPTH, RUNS
+
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
+_MOMENT = rf"(?:\d{{4}}-\d\d-\d\d[T ]|(?:[A-Z][a-z]{{2}} ){{1,2}} ?\d\d? )?{_CLOCK}(?: \d{{4}})?"
+# Time stamps; srun --label; Open MPI's --tag-output; MPICH's -prepend-rank; kubectl logs --prefix.
+_PREFIX = re.compile(
+    rf"\n(?:(?:{_MOMENT}(?: std(?:out|err) [FP])?:?|\[{_MOMENT}\]| {{0,4}}\d{{1,5}}:"
+    r"|\[\d+\]|\[pod/[^\]\n]*\])(?: |(?=\n))"
+    r"|(?:\[[^\]\n]{1,80}\]){1,2}<std(?:out|err)>: ?)+"
+)
+_HOST_PREFIX = re.compile(r"\n[\w.-]+: ")
+_MOST_QUOTED = 200
+
+
+def clean(text: str) -> str:
+    """Every line, the first too, follows a line feed: searching for one is far quicker than for `^`."""
+    text = "\n" + text
+    if "\x1b" in text:
+        text = _COLOUR.sub("", text)
+    # pdsh and clush put the host before every line.
+    if (host := _HOST_PREFIX.match(text)) and 3 < text.count("\n") < 1.2 * text.count(host[0].rstrip()) + 1:
+        text = text.replace(host[0], "\n")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return _PREFIX.sub("\n", text)
+
+
+def quote(line: str) -> str:
+    words = " ".join(line.split())
+    return f'"{words[:_MOST_QUOTED]}{"..." * (len(words) > _MOST_QUOTED)}"'
+
+
+def line_at(text: str, position: int) -> str:
+    """Quoted."""
+    return quote(text[text.rfind("\n", 0, position + 1) + 1 : position + 1000].partition("\n")[0])
+
+
+def last_line(text: str) -> str:
+    return quote(text.rstrip().rpartition("\n")[2])
+
+
+def line_with(text: str, *phrases: str) -> str | None:
+    """The first line that has one of them, quoted."""
+    positions = [position for phrase in phrases if (position := text.find(phrase)) >= 0]
+    return line_at(text, min(positions)) if positions else None
+
+
+def json_objects(text: str, opening: str) -> list[Any]:
+    """The objects that begin as the pattern does, whatever is printed around them. Raises ValueError for a cut one."""
+    objects, position, find = [], 0, re.compile(opening).search
+    while found := find(text, position):
+        try:
+            document, position = json.JSONDecoder(strict=False).raw_decode(text, found.start())
+        except ValueError as error:
+            raise ValueError(f"its JSON is cut short or damaged; it ends with {last_line(text)}") from error
+        except RecursionError:
+            raise JSON_DEPTH.refusal() from None
+        objects.append(document)
+        RUNS.check(len(objects))
+    if not objects:
+        raise ValueError(f"it holds no report; it ends with {last_line(text)}")
+    return objects
+
+
+def slug(words: str) -> str:
+    """Fit to stand in a key."""
+    return re.sub(r"[^a-z0-9]+", "_", words.lower()).strip("_")

@@ -1,0 +1,140 @@
+"""The diagnose stage."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import numpy as np
+
+from fleetvet.diagnose.benchmarks import failed_benchmarks, proved_correct, wrong_results
+from fleetvet.diagnose.broken_rules import held_by_rules, rule_findings
+from fleetvet.diagnose.causes import things_in_common
+from fleetvet.diagnose.group_runs import judge_group_runs
+from fleetvet.diagnose.health import unhealthy_memory
+from fleetvet.diagnose.inputs import Inputs
+from fleetvet.diagnose.past import Past
+from fleetvet.diagnose.peers.findings import dead_findings, shared_findings, slow_findings
+from fleetvet.diagnose.peers.groups import Group, group_nodes
+from fleetvet.diagnose.peers.missing import missing_findings
+from fleetvet.diagnose.peers.plan import compare_all
+from fleetvet.diagnose.peers.settings import odd_settings
+from fleetvet.diagnose.peers.siblings import series_of
+from fleetvet.diagnose.required import lacking_beside_peers, partly_verified, required_findings, watched_only
+from fleetvet.diagnose.rules.matching import unmatched
+from fleetvet.diagnose.rules.outcomes import Baselines, apply_rules, without_baseline
+from fleetvet.diagnose.scores import Scores, tabulate_scores
+from fleetvet.diagnose.states import settle_states
+from fleetvet.diagnose.trends import grown_error_counts, sliding
+from fleetvet.diagnose.unjudged import unjudged
+from fleetvet.diagnose.waivers import apply_waivers
+from fleetvet.model.baseline import GroupBaseline
+from fleetvet.model.fleet import Fleet
+from fleetvet.model.keys import STATES, TRACE
+from fleetvet.model.verdicts import Verdicts
+from fleetvet.records import Finding, name_device
+from fleetvet.state.recurring import flapping, still_open
+from fleetvet.support import progress
+from fleetvet.support.arrays import Flags
+from fleetvet.trace.fleet import straggler_findings
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    verdicts: Verdicts
+    scores: Scores
+    peer_group: dict[str, str]  # by node
+
+
+def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagnosis:
+    progress.begin("Diagnosing")
+    config = inputs.config
+    groups, findings = group_nodes(fleet, config.peers.by)
+    peer_group = {fleet.nodes[row]: group.name for group in groups for row in group.rows.tolist()}
+    together = judge_group_runs(fleet, peer_group, config.peers)
+    # Nodes that were not tested still have drivers, ports and partners to compare.
+    watched = {item.node for item in fleet.evidence if item.reader in STATES} | together.took_part
+    seen, all_groups = fleet.has_results | _flags(fleet, watched), groups
+    if (seen != fleet.has_results).any():
+        all_groups, findings = group_nodes(fleet, config.peers.by, seen)
+    findings = settle_states(fleet, all_groups, [*findings, *together.findings])
+    given = GroupBaseline("the given baseline", inputs.baseline) if inputs.baseline else None
+    baselines = [given or past.baselines.get(group.name) for group in groups]
+    findings += [
+        *past.findings,
+        *required_findings(fleet, config.require, together.took_part),
+        *lacking_beside_peers(fleet, all_groups, together.took_part),
+        *partly_verified(fleet),
+        *failed_benchmarks(fleet),
+        *wrong_results(fleet),
+        *unhealthy_memory(fleet),
+    ]
+
+    outcomes = apply_rules(inputs.rules.diagnosis, fleet, _for_rules(fleet, groups, baselines))
+    findings += rule_findings(outcomes, fleet, groups, inputs.meanings)
+    findings += unmatched([*inputs.rules.summary, *inputs.rules.diagnosis], fleet) + without_baseline(outcomes, fleet)
+
+    series = series_of(fleet)
+    comparisons = compare_all(fleet, list(zip(groups, baselines, strict=True)), series, inputs.meanings, config.peers)
+    slow = slow_findings(comparisons, fleet, config.peers)
+    findings += [*slow, *dead_findings(comparisons, fleet, slow), *shared_findings(comparisons, fleet)]
+    for group, baseline in zip(groups, baselines, strict=True):
+        findings += missing_findings(fleet, group, series, baseline)
+    for group in all_groups:
+        explained = {shared.version for one in comparisons if one.group.name == group.name for shared in one.shared}
+        findings += odd_settings(fleet, group, explained)
+    if traces := fleet.measurements_of(TRACE):
+        findings += straggler_findings(traces, fleet.attributes)
+    findings += things_in_common(findings, fleet, groups)
+
+    scores = tabulate_scores(fleet, comparisons)
+    findings += [
+        *sliding(scores, past, findings),
+        *grown_error_counts(scores, past),
+        *still_open(fleet, past, findings),
+    ]
+    findings = apply_waivers(_told_once(findings), config.waivers, as_of.date())
+    # These depend on what stands after the waivers.
+    held = held_by_rules(outcomes, fleet) | proved_correct(fleet) | _flags(fleet, together.held)
+    last = unjudged(fleet, comparisons, held, findings, together.took_part, watched_only(fleet, all_groups))
+    last += flapping(Verdicts.of(fleet.nodes, findings + last), past)
+    findings += apply_waivers(last, config.waivers, as_of.date())
+    return Diagnosis(Verdicts.of(fleet.nodes, _with_addresses(findings, fleet)), scores, peer_group)
+
+
+def _flags(fleet: Fleet, nodes: Collection[str | None]) -> Flags:
+    return np.array([node in nodes for node in fleet.nodes], dtype=bool)
+
+
+def _for_rules(fleet: Fleet, groups: Sequence[Group], baselines: Sequence[GroupBaseline | None]) -> Baselines:
+    choices = [baseline.values if baseline else {} for baseline in baselines] or [{}]
+    if all(choice is choices[0] for choice in choices):
+        return Baselines(choices[:1])
+    of_node = np.zeros(len(fleet.nodes), dtype=np.intp)
+    for number, group in enumerate(groups):
+        of_node[group.rows] = number
+    return Baselines(choices, of_node)
+
+
+def _told_once(findings: list[Finding]) -> list[Finding]:
+    """A benchmark that failed has no figures, which is no second fault."""
+
+    def place(finding: Finding) -> tuple[str | None, str]:
+        return finding.node, (finding.benchmark or "").partition("/")[0]
+
+    failed = {(*place(it), it.device) for it in findings if it.check == "benchmark"}
+    return [it for it in findings if it.check != "missing" or (*place(it), it.device) not in failed]
+
+
+def _with_addresses(findings: list[Finding], fleet: Fleet) -> Iterator[Finding]:
+    """CUDA and nvidia-smi can number devices differently, so a finding says which one it is where that is known."""
+    labels = {"pci_address": "PCI", "serial": "serial"}
+    known: dict[tuple[str | None, str | None, int | None], list[str]] = {}
+    for item in fleet.attributes:
+        if item.name in labels and item.device is not None:
+            known.setdefault((item.node, item.device_kind, item.device), []).append(f"{labels[item.name]} {item.value}")
+    for it in findings:
+        facts = [
+            fact for fact in known.get((it.node, it.device_kind, it.device), ()) if fact.split()[-1] not in it.message
+        ]
+        address = f"{name_device(it.device_kind, it.device)} is {', '.join(facts)}"
+        yield replace(it, action=f"{it.action} {address}.".strip()) if facts else it

@@ -1,0 +1,107 @@
+"""What a node's peers have and it lacks."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache, partial
+from itertools import compress
+
+import numpy as np
+
+from fleetvet.diagnose.peers.groups import FEWEST_PEERS, Group
+from fleetvet.diagnose.peers.plan import holders_of
+from fleetvet.diagnose.peers.siblings import Device, Series
+from fleetvet.model.baseline import GroupBaseline
+from fleetvet.model.fleet import Fleet
+from fleetvet.model.keys import INVENTORY, NCCL_GROUP, RETURN_CODE, STATES, TRACE, family_of, parse_key, without_rank
+from fleetvet.records import Finding, counted, on_device
+from fleetvet.support.arrays import Flags, Indices
+
+# Gathered only as root or only when someone asks; or held against the peers by a check of their own.
+_OPTIONAL = (INVENTORY, TRACE, NCCL_GROUP, *STATES)
+
+
+def missing_findings(
+    fleet: Fleet, group: Group, series: Sequence[Series], baseline: GroupBaseline | None
+) -> Iterator[Finding]:
+    shares = holders_of(series, fleet, group.rows) / len(group.rows)
+    for number in np.flatnonzero(shares >= 0.5).tolist():
+        if family_of(series[number].key.benchmark) in _OPTIONAL:
+            shares[number] = 0
+    partly = np.flatnonzero((shares >= 0.5) & (shares < 1))
+    lacks = _lacked([series[number] for number in partly.tolist()], fleet, group.rows).T
+    only_took_part = cache(partial(_only_took_part, fleet))
+    for node in np.flatnonzero(lacks.any(axis=1)).tolist():
+        row = int(group.rows[node])
+        lacking = [
+            one.name
+            for number in partly[lacks[node]].tolist()
+            # A node does not test its connection to itself.
+            if not (one := series[number]).key.metric.startswith(f"{fleet.nodes[row]}_")
+            and not (
+                shares[number] <= 2 / 3 and one.key.metric != RETURN_CODE and only_took_part(one.key.benchmark)[row]
+            )
+        ]
+        yield from _lacks(fleet.nodes[row], lacking, "its peers have")
+    if baseline and baseline.normals:
+        usual = {one.name for one in compress(series, shares >= 0.5)}
+        if rare := [name for name in baseline.normals if name not in usual]:
+            yield from _against_baseline(fleet, group, series, rare, baseline)
+
+
+def _lacked(series: Sequence[Series], fleet: Fleet, rows: Indices) -> Flags:
+    """[series, node]."""
+    lacks = [~fleet.matrix.has_any(one.columns)[rows] for one in series]
+    return np.array(lacks, dtype=bool).reshape(len(series), len(rows))
+
+
+def _only_took_part(fleet: Fleet, benchmark: str) -> Flags:
+    """Per node. In an MPI run only the head node has the figures, and the others a return code."""
+    columns = fleet.columns_of_benchmark[benchmark]
+    is_code = fleet.is_return_code[columns]
+    return fleet.matrix.has_any(columns[is_code]) & ~fleet.matrix.has_any(columns[~is_code])
+
+
+def _against_baseline(
+    fleet: Fleet, group: Group, series: Sequence[Series], rare: list[str], baseline: GroupBaseline
+) -> Iterator[Finding]:
+    """Peers cannot show what most of them lack."""
+    if len(group.rows) < FEWEST_PEERS:
+        for row in group.rows.tolist():
+            has = {one.name for one in compress(series, holders_of(series, fleet, np.array([row])))}
+            yield from _lacks(fleet.nodes[row], [name for name in rare if name not in has], f"{baseline.name} has")
+    else:
+        yield Finding(
+            node=None,
+            check="missing",
+            severity="warn",
+            metric=without_rank(rare[0]),
+            metric_count=len(rare),
+            message=f"most nodes of peer group {group.name} lack {counted(len(rare), 'metric')} that {baseline.name} "
+            f"has, such as {rare[0]}",
+            action="Run those benchmarks again, or accept the smaller suite with fleetvet baseline promote.",
+        )
+
+
+def _lacks(node: str, names: Collection[str], who_has: str) -> Iterator[Finding]:
+    grouped: dict[str, dict[Device, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for name in names:
+        key = parse_key(name)
+        grouped[key.benchmark.partition("/")[0]][key.device_kind, key.device].append(name)
+    for benchmark, by_device in grouped.items():
+        # Several devices at once are the benchmark's fault, and one finding.
+        absent = [name for own in by_device.values() for name in own]
+        for (kind, device), own in by_device.items() if len(by_device) <= 2 else [((None, None), absent)]:
+            example = next((name for name in own if RETURN_CODE not in name), own[0])
+            yield Finding(
+                node=node,
+                check="missing",
+                severity="unknown",
+                device=device,
+                device_kind=kind,
+                benchmark=benchmark,
+                metric=without_rank(example),
+                metric_count=len(own),
+                message=f"{benchmark or 'the results'}{on_device(kind, device)} lacks {counted(len(own), 'metric')} "
+                f"that {who_has}, such as {example}",
+                action="Check that the device is present, and run the benchmark again.",
+            )

@@ -1,0 +1,89 @@
+"""A loss that many nodes share for one reason, such as a driver. It is reported once, and drains nobody."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fleetvet.diagnose.peers.agreement import doubt, lower_median
+from fleetvet.diagnose.peers.normal import LEAST_SPREAD, Badness, Normal, robust_spread
+from fleetvet.support.arrays import Floats, Indices
+from fleetvet.support.statistics import count, median
+
+SMALLEST_COHORT = 3
+CLEAR = 5.0  # standard errors
+_MEDIAN_ERROR = 1.2533  # of a median, in standard errors of a mean
+
+
+class SharedLoss(NamedTuple):
+    version: str | None  # the attribute that the loss follows
+    value: str | None
+    before: str | None  # its value on the faster nodes, or in the baseline
+    nodes: Indices  # within the group
+    loss: float
+    against: str
+
+
+def level_cohorts(
+    bad: Badness, metrics: list[Indices], versions: dict[str, list[str]], least: float
+) -> tuple[Badness, list[SharedLoss]]:
+    """The shift [series, node] that brings each cohort to the level of the largest, and the cohorts that lose."""
+    shift = np.zeros((1, 1), dtype=np.float32)
+    found: list[SharedLoss] = []
+    untried = {name: cohorts for name, values in versions.items() if len(cohorts := _cohorts(values)) > 1}
+    while untried:
+        offsets: Badness = bad - shift
+        offsets -= median(offsets)[:, None].astype(np.float32)
+        levels = np.array([lower_median(offsets[slots]) for slots in metrics])  # [metric, node]
+        gaps = {name: _gaps(levels, cohorts, least) for name, cohorts in untried.items()}
+        # Driver and firmware are often changed together. The one that explains more goes first.
+        name = max(gaps, key=lambda name: sum(abs(gap).sum() * len(untried[name][v]) for v, gap in gaps[name].items()))
+        cohorts = untried.pop(name)
+        if any(gap.any() for gap in gaps[name].values()):
+            shift = np.zeros_like(bad) + shift
+            for value, gap in gaps[name].items():
+                for slots, size in zip(metrics, gap, strict=True):
+                    shift[np.ix_(slots, cohorts[value])] += size
+            fastest = min(gaps[name], key=lambda value: gaps[name][value].mean())
+            for value, gap in gaps[name].items():
+                behind = gap - gaps[name][fastest]
+                if (behind >= least).any():
+                    loss, before = float(np.median(behind[behind >= least])), fastest
+                    found.append(SharedLoss(name, value, before, cohorts[value], loss, f"nodes with {name} {before}"))
+    return shift, found
+
+
+def loss_to_baseline(now: Normal, nodes: Indices, baseline: Normal, least: float) -> float:
+    """How far a group's centres have fallen, in a quarter of the series or more; else 0."""
+    loss = now.centre - baseline.centre
+    # A loss that has reached half of the group widens tonight's spread, which must not hide it.
+    spread = np.where(np.isinf(baseline.samples), now.spread, np.minimum(now.spread, 1.5 * baseline.spread))
+    error = np.sqrt(2) * _MEDIAN_ERROR * spread * doubt(now.samples) / np.sqrt(np.maximum(nodes, 1))
+    slower = (loss >= least) & (loss - now.step >= CLEAR * error)
+    return float(np.median(loss[slower])) if slower.any() and 4 * slower.sum() >= count(loss) else 0.0
+
+
+def _cohorts(values: list[str]) -> dict[str, Indices]:
+    """Largest first."""
+    names, of_node, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    large = [
+        number for number in np.argsort(-sizes, kind="stable") if names[number] and sizes[number] >= SMALLEST_COHORT
+    ]
+    return {str(names[number]): np.flatnonzero(of_node == number) for number in large}
+
+
+def _gaps(levels: Badness, cohorts: dict[str, Indices], least: float) -> dict[str, Floats]:
+    """Per cohort and metric, how far it is behind the largest; all zeros where the cohort is not set apart."""
+    centres = {value: median(levels[:, nodes]) for value, nodes in cohorts.items()}
+    within = np.hstack([levels[:, nodes] - centres[value][:, None] for value, nodes in cohorts.items()])
+    spread, samples = robust_spread(within)
+    spread = np.maximum(spread, LEAST_SPREAD) * doubt(samples.astype(np.float64))
+    largest = next(iter(cohorts))
+    gaps = {}
+    for value, nodes in cohorts.items():
+        gap = np.nan_to_num(centres[value] - centres[largest])
+        error = _MEDIAN_ERROR * spread * np.sqrt(1 / len(nodes) + 1 / len(cohorts[largest]))
+        # Most of the cohort must follow: two bad nodes among three are not a driver.
+        beyond = (levels[:, nodes] - centres[largest][:, None]) * np.sign(gap)[:, None] >= np.abs(gap)[:, None] / 2
+        apart = (np.abs(gap) >= np.maximum(CLEAR * error, least / 2)) & (beyond.mean(axis=1) > 0.7)
+        gaps[value] = gap if 10 * apart.sum() >= len(levels) else np.zeros_like(gap)
+    return gaps

@@ -1,0 +1,94 @@
+"""Keys are sorted into series (a metric on a device, over its repeats) and series into sets of siblings."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fleetvet.model.fleet import Fleet
+from fleetvet.model.keys import Key, spell_key, without_devices
+from fleetvet.model.meanings import Meanings
+from fleetvet.support.arrays import Floats, Indices
+
+Device = tuple[str | None, int | None]  # kind and number; (None, None) is the node as a whole
+
+# One timing is often reported several ways, and a spike in it is still one odd reading.
+_SAME_READING = re.compile(r"_(step_time|time|throughput|algbw|busbw)\Z|\A(steptime|throughput)_")
+
+
+class Series(NamedTuple):
+    name: str  # its key without the run
+    key: Key
+    columns: list[int]  # one per repeat
+
+
+@dataclass(frozen=True)
+class Siblings:
+    """The series of one benchmark that depend on one part, on all devices."""
+
+    benchmark: str
+    part: str | None
+    warn_only: bool
+    directed: bool  # it is known which way is worse
+    series: list[Series]
+    signs: Floats  # [series]: 1 where more is worse, -1 where less is
+
+    @cached_property
+    def topic(self) -> str:
+        return self.part or self.benchmark
+
+    @cached_property
+    def metrics(self) -> list[Indices]:
+        """The series of each metric, over the devices."""
+        found = defaultdict(list)
+        for number, series in enumerate(self.series):
+            found[series.key.benchmark, without_devices(series.key.metric)].append(number)
+        return [np.array(numbers) for numbers in found.values()]
+
+    @cached_property
+    def devices(self) -> dict[Device, Indices]:
+        """The series of each device. A transfer between two devices belongs to both."""
+        found = defaultdict(list)
+        for number, series in enumerate(self.series):
+            for device in dict.fromkeys([series.key.device, series.key.peer_device]):
+                if device is not None or series.key.device is None:
+                    found[series.key.device_kind, device].append(number)
+        return {device: np.array(numbers) for device, numbers in found.items()}
+
+    @cached_property
+    def ways_reported(self) -> int:
+        """The most series of one device that stem from a single timing."""
+        keys = [self.series[number].key for number in next(iter(self.devices.values()))]
+        return max(Counter((key.benchmark, _SAME_READING.sub("", key.metric)) for key in keys).values())
+
+
+def series_of(fleet: Fleet, columns: Iterable[int] | None = None) -> list[Series]:
+    found: dict[str, Series] = {}
+    for column in range(len(fleet.keys)) if columns is None else columns:
+        name, key = fleet.keys[column], fleet.parsed[column]
+        if key.benchmark and name.rfind("/") > len(key.benchmark):  # it has a run's number
+            name = spell_key(key.benchmark, name.rpartition("/")[2])
+        if known := found.get(name):
+            known.columns.append(column)
+        else:
+            found[name] = Series(name, key, [column])
+    return list(found.values())
+
+
+def sort_into_siblings(series: Sequence[Series], meanings: Meanings) -> list[Siblings]:
+    meaning_of = cache(meanings.of)
+    members: dict[tuple[str, str | None, bool, bool, bool], list[tuple[Series, float]]] = defaultdict(list)
+    for one in series:
+        better, part, warn_only = meaning_of(spell_key(one.key.benchmark, one.key.metric))
+        if better != "ignore":
+            benchmark = one.key.benchmark.partition("/")[0] or one.key.metric
+            kind = (benchmark, part, warn_only, better != "unknown", one.key.device is None)
+            members[kind].append((one, -1.0 if better == "higher" else 1.0))
+    return [
+        Siblings(benchmark, part, warn_only, directed, [one for one, _ in own], np.array([sign for _, sign in own]))
+        for (benchmark, part, warn_only, directed, _), own in members.items()
+    ]

@@ -1,0 +1,74 @@
+"""Which keys a rule's patterns select, and which of them a summary rule pools."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from fleetvet.diagnose.rules.rule_file import Rule, SummaryRule
+from fleetvet.model.fleet import Fleet
+from fleetvet.model.keys import family_of, without_rank
+from fleetvet.records import Finding
+from fleetvet.support.errors import suggest
+from fleetvet.support.patterns import Pattern
+
+
+def matches(pattern: Pattern, key: str) -> bool:
+    return "/" in pattern and family_of(pattern) == family_of(key) and bool(key == pattern or pattern.search(key))
+
+
+def columns_matching(pattern: Pattern, fleet: Fleet) -> list[int]:
+    search, keys = pattern.search, fleet.keys
+    candidates = fleet.columns_of_family.get(family_of(pattern), []) if "/" in pattern else []
+    return [column for column in candidates if search(keys[column]) or keys[column] == pattern]
+
+
+def columns_of(rule: Rule, fleet: Fleet) -> list[int]:
+    return sorted({column for pattern in rule.patterns for column in columns_matching(pattern, fleet)})
+
+
+def pools_of(rule: SummaryRule, fleet: Fleet) -> dict[str, list[int]]:
+    """The columns behind each name of the rule's table, by name."""
+    pools = defaultdict(list)
+    for column in columns_of(rule, fleet):
+        pools[_pooled_name(fleet.keys[column], rule.aggregate)].append(column)
+    return dict(sorted(pools.items()))
+
+
+def _pooled_name(key: str, aggregate: bool | Pattern) -> str:
+    if aggregate is False:
+        return key
+    if aggregate is True or not (spans := aggregate.search(key)):
+        return without_rank(key)
+    name, done = "", 0
+    for start, end in sorted(spans[1:]):
+        if start >= done:  # not a group that took no part, nor one inside another
+            name, done = f"{name}{key[done:start]}*", end
+    return name + key[done:]
+
+
+def unmatched(rules: Iterable[Rule], fleet: Fleet) -> list[Finding]:
+    """A rule that matches nothing checks nothing. One idle pattern among others is only noted."""
+    findings = []
+    for rule in rules:
+        idle = [pattern for pattern in rule.patterns if not columns_matching(pattern, fleet)]
+        if idle:
+            whole = len(idle) == len(rule.patterns)
+            what = f"rule {rule.name} in {rule.path}"
+            what = f"{what} matches no metric: " if whole else f"{what} has patterns that match no metric: "
+            findings.append(
+                Finding(
+                    node=None,
+                    check="rules",
+                    severity="warn" if whole else "info",
+                    metric=str(idle[0]),
+                    message=what + ", ".join(idle) + _nearest(idle[0], fleet),
+                    action="Correct the pattern, run the benchmark, or remove the rule.",
+                )
+            )
+    return findings
+
+
+def _nearest(pattern: str, fleet: Fleet) -> str:
+    columns = fleet.columns_of_family.get(family_of(pattern), range(len(fleet.keys)))
+    names = dict.fromkeys(without_rank(fleet.keys[column]) for column in columns)
+    return suggest(re.sub(r"\\.|[.*+?()\[\]^$]", "", pattern).rstrip(":"), names, most=3)

@@ -1,0 +1,141 @@
+"""A device against its own past."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fleetvet.diagnose.past import Past
+from fleetvet.diagnose.peers.agreement import doubt
+from fleetvet.diagnose.peers.normal import robust_spread
+from fleetvet.diagnose.scores import Scores, Subject
+from fleetvet.model.faults import LIFETIME_ERRORS, RESET_OR_REPLACE
+from fleetvet.model.parts import advice_for
+from fleetvet.records import Finding, name_device, on_device
+from fleetvet.support.arrays import Flags, Floats, Indices
+from fleetvet.support.statistics import count, median
+
+RECENT_RUNS = 3
+FEWEST_EARLIER_RUNS = 2
+FEWEST_TOGETHER = 4
+LEAST_SLIDE = 0.0075
+CLEAR = 6.0  # standard errors; a node has some 70 scores, each tried every night
+_LEAST_NOISE = 0.0005
+
+
+class _Slides(NamedTuple):
+    """Per score."""
+
+    size: Floats  # of the last runs against the earlier ones; NaN with too few runs
+    error: Floats
+    steady: Flags  # each of the last runs shows it
+
+
+def sliding(scores: Scores, past: Past, findings: Sequence[Finding]) -> Iterator[Finding]:
+    """The last runs are worse than the earlier ones, by far more than scores move from night to night."""
+    if len(past.runs) + 1 < RECENT_RUNS + FEWEST_EARLIER_RUNS or not len(scores.score):
+        return
+    slides = _slides(scores, past)
+    told = {(it.node, it.part, it.device) for it in findings if it.check == "peers" and it.severity != "info"}
+    # All benchmarks of a node, or of a device, together show a slide sooner than any one does.
+    devices = list(dict.fromkeys((subject.device_kind, subject.device) for subject in scores.subjects))
+    device_of = np.array([devices.index((subject.device_kind, subject.device)) for subject in scores.subjects])
+    explained = np.zeros(len(scores.score), dtype=bool)
+    for whole_node, together in ((True, scores.node), (False, scores.node * len(devices) + device_of[scores.subject])):
+        for members, size, least in _sliding_together(slides, together):
+            if not explained[members].any():
+                explained[members] = True
+                kind, number = (None, None) if whole_node else devices[device_of[scores.subject[members[0]]]]
+                yield _finding(scores.nodes[scores.node[members[0]]], kind, number, None, size, least)
+    least_alone = np.maximum(LEAST_SLIDE, CLEAR * slides.error)
+    alone = np.flatnonzero((slides.size >= least_alone) & slides.steady & ~explained)
+    for index in alone[np.argsort(-slides.size[alone], kind="stable")].tolist():
+        node, subject = scores.nodes[scores.node[index]], scores.subjects[scores.subject[index]]
+        if (node, subject.part, subject.device) not in told:
+            told.add((node, subject.part, subject.device))
+            yield _finding(node, subject.device_kind, subject.device, subject, slides.size[index], least_alone[index])
+
+
+def _slides(scores: Scores, past: Past) -> _Slides:
+    before = past.scores_of(scores.track)
+    size, error = np.full((2, len(before)), np.nan)
+    steady = np.zeros(len(before), dtype=bool)
+    for subject, own in zip(scores.subjects, scores.spans, strict=True):
+        if subject.benchmark != LIFETIME_ERRORS:
+            size[own], error[own], steady[own] = _slides_in(np.column_stack([before[own], scores.score[own]]))
+    return _Slides(size, error, steady)
+
+
+def _slides_in(history: Floats) -> _Slides:
+    """Of one subject's scores [node, run]."""
+    history = _distinct_runs(np.ascontiguousarray(history))
+    recent, earlier = history[:, -RECENT_RUNS:], history[:, :-RECENT_RUNS]
+    level, runs = median(earlier), count(earlier)
+    spread, samples = robust_spread(np.diff(history).reshape(1, -1))
+    noise = max(float(spread[0] * doubt(float(samples[0]))) / np.sqrt(2), _LEAST_NOISE)
+    size = np.where((runs >= FEWEST_EARLIER_RUNS) & ~np.isnan(noise), median(recent) - level, np.nan)
+    error = noise * np.sqrt(1.35 / RECENT_RUNS + 1.57 / np.maximum(runs, 1))  # of two medians
+    return _Slides(size, error, recent.min(axis=1) - level >= np.maximum(size / 2, 2 * noise))
+
+
+def _sliding_together(slides: _Slides, together: Indices) -> Iterator[tuple[Indices, float, float]]:
+    """For each set of scores that slides as one: its members, its slide, and the least that would have counted."""
+    known = np.flatnonzero(~np.isnan(slides.size))
+    if not known.size:
+        return
+    sets, size, weight = together[known], slides.size[known], slides.error[known] ** -2
+    members, total = np.bincount(sets), np.bincount(sets, weight)
+    with np.errstate(all="ignore"):
+        mean, error = np.bincount(sets, weight * size) / total, total**-0.5
+        # Scores of one node move together, so the error is checked against how the means really scatter.
+        scatter = np.fmax(robust_spread((mean / error)[members > 0].reshape(1, -1))[0][0], 1)
+        least = np.maximum(LEAST_SLIDE, CLEAR * scatter * error)
+        share = np.bincount(sets, size >= mean[sets] / 3) / members
+    for number in np.flatnonzero((members >= FEWEST_TOGETHER) & (mean >= least) & (share >= 0.7)).tolist():
+        yield known[sets == number], float(mean[number]), float(least[number])
+
+
+def _finding(node: str, kind: str | None, number: int | None, of: Subject | None, size: float, least: float) -> Finding:
+    device = name_device(kind, number)
+    return Finding(
+        node=node,
+        check="sliding",
+        severity="warn",
+        device=number,
+        device_kind=kind,
+        benchmark=of and of.benchmark,
+        part=of and of.part,
+        loss=float(size),
+        threshold=f"{least:.2%} over the last {RECENT_RUNS} runs",
+        message=f"{device or 'it'} is sliding: {size:.1%} slower than in its own earlier runs, "
+        f"in {of.benchmark if of else 'most benchmarks'}",
+        action=advice_for(of.part if of else "compute"),
+    )
+
+
+def grown_error_counts(scores: Scores, past: Past) -> Iterator[Finding]:
+    """A lifetime count of errors says nothing by itself, but one that has grown does."""
+    counters = [number for number, subject in enumerate(scores.subjects) if subject.benchmark == LIFETIME_ERRORS]
+    indices = np.flatnonzero(np.isin(scores.subject, counters) & (scores.score > 0))
+    for index, earlier in zip(indices.tolist(), past.scores_of(scores.track[indices]), strict=True):
+        known, now = earlier[~np.isnan(earlier)], float(scores.score[index])
+        if known.size and now > known[-1]:
+            device = scores.subjects[scores.subject[index]].device
+            yield Finding(
+                node=scores.nodes[scores.node[index]],
+                check="health",
+                severity="fail",
+                device=device,
+                device_kind="gpu",
+                metric=LIFETIME_ERRORS,
+                value=now,
+                reference=float(known[-1]),
+                message=f"uncorrectable ECC errors{on_device('gpu', device)} grew from {known[-1]:g} to {now:g}",
+                action=RESET_OR_REPLACE,
+            )
+
+
+def _distinct_runs(history: Floats) -> Floats:
+    """Each row's scores moved to its end. Evidence that was read again is no new run, and counts once."""
+    history[:, :-1][history[:, :-1] == history[:, 1:]] = np.nan
+    return np.take_along_axis(history, np.argsort(~np.isnan(history), axis=1, kind="stable"), axis=1)

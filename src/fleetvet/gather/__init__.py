@@ -1,1 +1,0 @@
-"""The fleet that a run judges: what arrived tonight, from near and far, over what the store has."""

@@ -1,1 +1,0 @@
-"""Sending the verifier to nodes, and getting the results back."""

@@ -1,1 +1,0 @@
-"""What earlier runs add to a diagnosis."""

@@ -1,0 +1,1 @@
+"""Keys, the fleet's matrix, parts and faults, and the configuration."""

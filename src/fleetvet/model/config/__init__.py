@@ -1,0 +1,114 @@
+"""A fleet's configuration file. docs/configuration.md explains each key."""
+
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+
+from fleetvet.model.config.evidence import EvidenceRules
+from fleetvet.model.config.operation import Operation
+from fleetvet.model.config.types import (
+    FEW_NODES,
+    Location,
+    NodeSet,
+    NodeSets,
+    OneOrMore,
+    Regex,
+    Section,
+    Share,
+    as_list,
+    few_enough,
+)
+from fleetvet.support.errors import InputError
+from fleetvet.support.nodesets import expand
+from fleetvet.support.urls import absolute
+from fleetvet.support.yamlfile import read_yaml
+
+_MOST_TOLD = 20
+
+
+class Peers(Section):
+    by: OneOrMore[str] = ["sku"]
+    warn_from: Share = 0.025
+    fail_from: Share = 0.05
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.warn_from > self.fail_from:
+            raise ValueError(f"warn_from ({self.warn_from}) is above fail_from ({self.fail_from})")
+        return self
+
+
+class MetricEntry(Section):
+    pattern: Regex
+    better: Literal["higher", "lower", "unknown", "ignore"] | None = None
+    part: str | None = None
+    warn_only: bool | None = None
+
+
+class Waiver(Section):
+    nodes: NodeSets
+    check: str
+    reason: str = Field(min_length=1)
+    expires: date
+    device: int | None = None
+    metric: Regex | None = None
+    max_loss: Share | None = None
+
+
+class Config(Operation, EvidenceRules):
+    store: Location = Field("fleetvet-store", validate_default=True)
+    out: Location = Field("fleetvet-out", validate_default=True)
+    sources: OneOrMore[Location] = []
+    nodes: NodeSets = []
+    rules: OneOrMore[Location] = []
+    baseline: Location | None = None
+    adopt_baseline_within: Share | None = None
+    attributes: Annotated[dict[NodeSet, dict[str, str]], FEW_NODES] = {}
+    peers: Peers = Field(default_factory=Peers)
+    metrics: list[MetricEntry] = []
+    waivers: list[Waiver] = []
+
+    @field_validator("waivers", mode="before")
+    @classmethod
+    def _waive_few_enough(cls, waivers: Any) -> Any:
+        for_each = [it.get("nodes") for it in waivers if isinstance(it, dict)] if isinstance(waivers, list) else []
+        few_enough([text for nodes in for_each for text in as_list(nodes)])
+        return waivers
+
+    @property
+    def expected_nodes(self) -> list[str]:
+        return [node for node_set in self.nodes for node in expand(node_set)]
+
+    @property
+    def not_evidence(self) -> set[str]:
+        """Our own files, which may lie inside a source."""
+        return {self.store, self.out, *self.rules, *filter(None, [self.baseline])}
+
+
+def load_config(path: Path | None, **overrides: str | Sequence[str] | None) -> Config:
+    """Relative paths in the file start at the file, and those in `overrides` at the current folder."""
+    document = (read_yaml(path) if path else None) or {}
+    for section in ("verify", "slurm"):
+        if isinstance(document, dict) and document.get(section, {}) is None:
+            document[section] = {}  # an empty section asks for the defaults
+    try:
+        config = Config.model_validate(document, context=path)
+    except ValidationError as error:
+        raise InputError(f"{path}: {'; '.join(map(_explain, error.errors()[:_MOST_TOLD]))}") from error
+    given = {
+        name: absolute(value) if isinstance(value, str) else [absolute(item) for item in value]
+        for name, value in overrides.items()
+        if value
+    }
+    return config.model_copy(update=given)
+
+
+def _explain(problem: Any) -> str:
+    place = ".".join(map(str, problem["loc"]))
+    cause = str(problem["msg"]).removeprefix("Value error, ")
+    if problem["type"] not in ("value_error", "missing"):
+        cause += f", not {problem['input']!r:.60}"
+    return f"{place}: {cause}" if place else cause

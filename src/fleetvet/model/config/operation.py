@@ -1,0 +1,114 @@
+"""The keys about running a fleet. docs/operations.md explains each."""
+
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, ValidationInfo
+
+from fleetvet.model.config.evidence import Part, SiteTools
+from fleetvet.model.config.types import FEW_NODES, Location, OneOrMore, Section, Words, from_the_file
+from fleetvet.support.nodesets import expand, is_plain
+
+__all__ = ["Depth", "Operation", "Part", "Schedule", "Slurm", "Ssh", "Verify", "reachable_nodes"]
+
+Depth = Literal["quick", "standard", "deep"]
+
+
+def reachable_nodes(node_set: str) -> list[str]:
+    """Names that may go into a command line, a path and a queue's name. Raises ValueError."""
+    nodes = list(dict.fromkeys(expand(node_set)))
+    if odd := [node for node in nodes if not is_plain(node)]:
+        raise ValueError(f"{odd[0]!r} is not a host name")
+    return nodes
+
+
+def _reachable(node_set: str) -> str:
+    reachable_nodes(node_set)
+    return node_set
+
+
+def _suite(name: str, info: ValidationInfo) -> str:
+    """A shipped suite's name, or a file."""
+    return from_the_file(name, info) if "." in name or "/" in name else name
+
+
+Suites = OneOrMore[Annotated[str, AfterValidator(_suite)]]
+Hosts = Annotated[OneOrMore[Annotated[str, AfterValidator(_reachable)]], FEW_NODES]
+Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
+Days = Annotated[float, Field(gt=0, le=36500)]
+
+
+class PinnedBundle(Section):
+    path: Location
+    sha256: str = Field(pattern=r"^[0-9a-fA-F]{64}$")
+
+
+class Deeper(Section):
+    """What a test after a change adds to the nightly one."""
+
+    suites: Suites = []
+    soak: float = Field(default=0, ge=0, allow_inf_nan=False)
+
+
+class Depths(Section):
+    quick: Deeper = Field(default_factory=lambda: Deeper(soak=10))
+    standard: Deeper = Field(default_factory=lambda: Deeper(suites=["akg"], soak=120))
+    deep: Deeper = Field(default_factory=lambda: Deeper(suites=["akg", "akg-extra", "edges"], soak=900))
+
+
+class Verify(SiteTools):
+    devices: OneOrMore[str] = []
+    expect_devices: int | None = Field(default=None, ge=0)
+    suites: Suites = ["quick"]
+    bundles: list[PinnedBundle] = []
+    soak: float = Field(default=0, ge=0, allow_inf_nan=False)
+    nodes: Hosts = []  # none: the machine that runs the flow
+    launcher: Literal["prefect", "slurm", "ssh"] = "prefect"
+    python: Words = Field(default=["python3"], min_length=1)
+    at_once: int = Field(default=32, ge=1, le=512)
+    most_per_night: int | None = Field(default=None, ge=1)
+    deadline: Seconds = 3600
+    depths: Depths = Field(default_factory=Depths)
+
+    @property
+    def node_names(self) -> list[str]:
+        return list(dict.fromkeys(node for node_set in self.nodes for node in expand(node_set)))
+
+
+class Schedule(Section):
+    cron: str = "0 2 * * *"
+    timezone: str = "UTC"
+
+
+class Slurm(Section):
+    options: Words = []  # for srun
+
+
+class Ssh(Section):
+    options: Words = []
+    at_once: int = Field(default=32, ge=1, le=512)
+    deadline: Seconds = 120  # for one try at one node's results
+    retries: int = Field(default=2, ge=0, le=10)
+
+
+class Operation(Section):
+    verify: Verify | None = None
+    schedule: Schedule = Field(default_factory=Schedule)
+    max_age_days: Days = 7
+    keep_measurements_days: Days | None = None
+    slurm: Slurm | None = None
+    ssh: Ssh = Field(default_factory=Ssh)
+    dask: str | None = None  # a scheduler's address
+    notify: OneOrMore[Annotated[str, Field(pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")]] = []  # blocks, as TYPE/NAME
+
+    @property
+    def max_age(self) -> timedelta:
+        return timedelta(days=self.max_age_days)
+
+    @property
+    def verified_nodes(self) -> list[str]:
+        return self.verify.node_names if self.verify else []
+
+    @property
+    def uses_slurm(self) -> bool:
+        return self.slurm is not None or (self.verify is not None and self.verify.launcher == "slurm")

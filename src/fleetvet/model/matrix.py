@@ -1,0 +1,252 @@
+"""A fleet's values by key and node, in memory that follows the number of values.
+
+A key that many nodes have is a row of a dense array. The others are lists of cells, since one node may have 500,000
+keys of its own, as the head of a test of all pairs does.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from fleetvet.support.arrays import Flags, Floats, Indices, Places
+from fleetvet.support.errors import InputError
+
+MOST_CELLS = 1_000_000_000  # in one array: 8 GB
+CHUNK_CELLS = 1 << 20
+_COMMON_FROM = 1 / 4  # of the nodes
+
+
+class Cells(NamedTuple):
+    """Some values, with an item per value in each array."""
+
+    rows: npt.NDArray[Any]
+    columns: npt.NDArray[Any]
+    values: Floats
+    origins: npt.NDArray[np.uint16]  # which of its node's evidence it came from
+
+    def at(self, which: Flags | Indices | slice) -> "Cells":
+        return Cells._make(array[which] for array in self)
+
+    def positions(self, which: Flags | slice = slice(None)) -> Iterator[tuple[int, int]]:
+        return zip(self.rows[which].tolist(), self.columns[which].tolist(), strict=True)
+
+
+_NO_CELLS = Cells(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0), np.empty(0, np.uint16))
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A row is a node and a column a key."""
+
+    slots: Indices  # [column]: its place in `common`, or -1
+    common: Floats  # [slot, row]; NaN where the node has no such measurement
+    origins: npt.NDArray[np.uint16]  # like `common`. All zeros, and so free, with one file a node
+    rare: Cells  # by column, then row
+
+    @property
+    def row_count(self) -> int:
+        return int(self.common.shape[1])
+
+    def by_key(self, columns: Places, rows: Places | None = None) -> Floats:
+        """A copy [column, row], with NaN for what was not measured."""
+        columns = np.asarray(columns, dtype=np.intp)
+        slots, width = self.slots[columns], self.row_count if rows is None else len(rows)
+        if (slots >= 0).all():
+            return self.common[slots] if rows is None else self.common[np.ix_(slots, np.asarray(rows, dtype=np.intp))]
+        values = _unmeasured(len(columns), width)
+        values[slots >= 0] = self.by_key(columns[slots >= 0], rows)
+        numbers, places = self._rare_in(columns)
+        found_rows = self.rare.rows[places]
+        if rows is not None:
+            found_rows = renumbering(rows, self.row_count)[found_rows]
+            numbers, places, found_rows = (array[found_rows >= 0] for array in (numbers, places, found_rows))
+        values[numbers, found_rows] = self.rare.values[places]
+        return values
+
+    def packed(self, columns: Places, rows: Flags | None = None) -> Floats:
+        """Like `by_key`, for statistics that need not know whose a value is: rare keys take little room."""
+        columns = np.asarray(columns, dtype=np.intp)
+        if (self.slots[columns] >= 0).any():
+            values = self.by_key(columns)
+            return values if rows is None else values.compress(rows, axis=1)
+        numbers, places = self._rare_in(columns)
+        depths = places - self._starts[columns][numbers]
+        values = _unmeasured(len(columns), int(depths.max(initial=0)) + 1)
+        counts = slice(None) if rows is None else rows[self.rare.rows[places]]
+        values[numbers[counts], depths[counts]] = self.rare.values[places[counts]]
+        return values
+
+    @cached_property
+    def depths(self) -> Indices:
+        """Per column, the room that it takes in `packed`."""
+        return np.where(self.slots >= 0, self.row_count, np.maximum(np.diff(self._starts), 1))
+
+    def cell(self, row: int, column: int) -> tuple[float, int]:
+        """Its value, or NaN, and its origin."""
+        if (slot := self.slots[column]) >= 0:
+            return float(self.common[slot, row]), int(self.origins[slot, row])
+        start, stop = self._starts[column : column + 2]
+        place = start + np.searchsorted(self.rare.rows[start:stop], row)
+        if place == stop or self.rare.rows[place] != row:
+            return np.nan, 0
+        return float(self.rare.values[place]), int(self.rare.origins[place])
+
+    def cells(self, columns: Places) -> Cells:
+        """What was measured, by row."""
+        columns = np.asarray(columns, dtype=np.intp)
+        cells = self._common_cells(columns[self.slots[columns] >= 0], 0, self.row_count)
+        rare = self.rare.at(self._rare_in(columns)[1])
+        if len(rare.rows):
+            cells = _joined([cells, rare])
+            cells = cells.at(np.lexsort((cells.columns, cells.rows)))
+        return cells
+
+    @property
+    def chunk_count(self) -> int:
+        return len(self._chunk_rows) + -(-len(self.rare.rows) // CHUNK_CELLS)
+
+    def chunk(self, number: int) -> Cells:
+        """The chunks together hold all that was measured."""
+        starts = self._chunk_rows
+        if number < len(starts):
+            return self._common_cells(np.flatnonzero(self.slots >= 0), starts[number], starts[number] + starts.step)
+        first = (number - len(starts)) * CHUNK_CELLS
+        return self.rare.at(slice(first, first + CHUNK_CELLS))
+
+    def chunks(self) -> Iterator[Cells]:
+        return map(self.chunk, range(self.chunk_count))
+
+    def holders(self, rows: Places | None = None) -> Indices:
+        """Per column, how many of the rows have it."""
+        measured = self._measured
+        if rows is not None and len(rows) < self.row_count:
+            measured = measured.take(np.asarray(rows, dtype=np.intp), axis=1)
+        counts = np.bincount(self.rare.columns[self._rare_of(rows)], minlength=len(self.slots))
+        counts[self.slots >= 0] = np.count_nonzero(measured, axis=1)[self.slots[self.slots >= 0]]
+        return counts
+
+    def first_holders(self, rows: Indices) -> Indices:
+        """Per column, the first of the rows that has it, or `row_count`. `rows` ascend."""
+        first, rare = np.full(len(self.slots), self.row_count), self.rare.at(self._rare_of(rows))
+        np.minimum.at(first, rare.columns, rare.rows.astype(np.intp))
+        measured = self._measured.take(rows, axis=1)
+        of_slot = np.where(measured.any(axis=1), rows[measured.argmax(axis=1)], self.row_count)
+        first[self.slots >= 0] = of_slot[self.slots[self.slots >= 0]]
+        return first
+
+    def has_any(self, columns: Places) -> Flags:
+        """Per row."""
+        columns = np.asarray(columns, dtype=np.intp)
+        slots = self.slots[columns]
+        has = np.asarray(self._measured[slots[slots >= 0]].any(axis=0))
+        has[self.rare.rows[self._rare_in(columns)[1]]] = True
+        return has
+
+    def only_columns(self, kept: Flags) -> "Matrix":
+        rare = self.rare.at(kept[self.rare.columns])
+        rare = rare._replace(columns=(kept.cumsum(dtype=np.int32) - 1)[rare.columns])
+        return replace(self, slots=self.slots[kept], rare=rare)
+
+    @cached_property
+    def _measured(self) -> Flags:
+        return np.asarray(self.common == self.common)
+
+    @cached_property
+    def _starts(self) -> Indices:
+        """Per column, where its cells begin in `rare`; and where the last ends."""
+        return np.concatenate([[0], np.bincount(self.rare.columns, minlength=len(self.slots)).cumsum()])
+
+    @property
+    def _chunk_rows(self) -> range:
+        return range(0, self.row_count, max(1, CHUNK_CELLS // max(len(self.common), 1)))
+
+    def _rare_in(self, columns: Indices) -> tuple[Indices, Indices]:
+        """For each rare cell of the columns: its column's place in `columns`, and its own in `rare`."""
+        starts = self._starts[columns]
+        counts = self._starts[columns + 1] - starts
+        numbers = np.repeat(np.arange(len(columns)), counts)
+        return numbers, np.arange(len(numbers)) + np.repeat(starts - counts.cumsum() + counts, counts)
+
+    def _rare_of(self, rows: Places | None) -> Flags | slice:
+        if rows is None or len(rows) == self.row_count:
+            return slice(None)
+        return np.asarray((renumbering(rows, self.row_count) >= 0)[self.rare.rows])
+
+    def _common_cells(self, columns: Indices, start: int, stop: int) -> Cells:
+        where = self.slots[columns], slice(start, stop)
+        values, origins = self.common[where].T, self.origins[where].T
+        measured = ~np.isnan(values)
+        rows = np.repeat(np.arange(start, start + len(values)), np.count_nonzero(measured, axis=1))
+        return Cells(rows, np.broadcast_to(columns, values.shape)[measured], values[measured], origins[measured])
+
+
+class Filling:
+    """A matrix in the making. Of two values for one cell, the later stays. Threads may fill different cells."""
+
+    def __init__(self, row_count: int, holders: Indices) -> None:
+        """`holders` says about how many rows have each column."""
+        is_common = holders >= max(_COMMON_FROM * row_count, 1)
+        self._slots = np.where(is_common, is_common.cumsum() - 1, -1)
+        self._common = _unmeasured(int(is_common.sum()), row_count)
+        self._origins = np.zeros(self._common.shape, dtype=np.uint16)
+        self._rare: list[Cells] = []
+
+    def put(self, cells: Cells) -> None:
+        slots = self._slots[cells.columns]
+        if (is_rare := slots < 0).any():
+            rare = cells.at(is_rare)
+            self._rare.append(rare._replace(rows=rare.rows.astype(np.int32), columns=rare.columns.astype(np.int32)))
+            cells, slots = cells.at(~is_rare), slots[~is_rare]
+        places = slots * self._common.shape[1] + cells.rows
+        self._common.ravel()[places] = cells.values
+        if cells.origins.any():
+            self._origins.ravel()[places] = cells.origins
+
+    def put_rows(self, rows: Indices, columns: Indices, values: Floats) -> None:
+        """All values [row, column] of rows that have one file each; NaN is not measured. `rows` ascend."""
+        slots = self._slots[columns]
+        if (slots >= 0).all() and rows[-1] - rows[0] == len(rows) - 1:
+            self._common[slots, rows[0] : rows[-1] + 1] = values.T
+        else:
+            row, column = np.nonzero(measured := ~np.isnan(values))
+            self.put(Cells(rows[row], columns[column], values[measured], np.zeros(len(row), dtype=np.uint16)))
+
+    def done(self) -> Matrix:
+        rare, self._rare = _joined(self._rare), []
+        # Keys of 16 bits are sorted by counting.
+        narrow = [array.astype(np.min_scalar_type(array.max(initial=0))) for array in (rare.rows, rare.columns)]
+        rare = rare.at(np.lexsort(narrow))
+        is_last = np.append((np.diff(rare.rows) != 0) | (np.diff(rare.columns) != 0), True)[: len(rare.rows)]
+        return Matrix(self._slots, self._common, self._origins, rare if is_last.all() else rare.at(is_last))
+
+
+def no_values(row_count: int) -> Matrix:
+    return Filling(row_count, np.empty(0, dtype=np.intp)).done()
+
+
+def matrix_of(row_count: int, holders: Indices, chunks: Iterable[Cells]) -> Matrix:
+    filling = Filling(row_count, holders)
+    for cells in chunks:
+        filling.put(cells)
+    return filling.done()
+
+
+def renumbering(kept: Places, count: int) -> Indices:
+    """For each of `count` old numbers, its place in `kept`, or -1."""
+    numbers = np.full(count, -1)
+    numbers[np.asarray(kept, dtype=np.intp)] = np.arange(len(kept))
+    return numbers
+
+
+def _joined(chunks: Iterable[Cells]) -> Cells:
+    return Cells(*map(np.concatenate, zip(_NO_CELLS, *chunks, strict=True)))
+
+
+def _unmeasured(key_count: int, row_count: int) -> Floats:
+    if key_count * row_count > MOST_CELLS:
+        raise InputError(f"{row_count:,} nodes with {key_count:,} metrics exceed the limit of {MOST_CELLS:,} cells")
+    return np.full((key_count, row_count), np.nan)

@@ -1,0 +1,82 @@
+"""Parts of a fleet: some of its evidence, nodes, keys or cells."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from fleetvet.model.fleet import Fleet
+from fleetvet.model.matrix import Cells, matrix_of, no_values, renumbering
+from fleetvet.records import Evidence
+from fleetvet.support.arrays import Flags
+
+
+def no_fleet(nodes: Sequence[str] = ()) -> Fleet:
+    return Fleet(list(nodes), [], no_values(len(nodes)), [], [], [])
+
+
+def only_evidence(fleet: Fleet, keep: Callable[[Evidence], bool]) -> Fleet:
+    """The values and findings of the other evidence go with it."""
+    kept = np.array([keep(item) for item in fleet.evidence], dtype=bool)
+    if kept.all():
+        return fleet
+    evidence = list(compress(fleet.evidence, kept))
+    gone = {(item.node, item.path) for item in fleet.evidence} - {(item.node, item.path) for item in evidence}
+    findings = [it for it in fleet.findings if (it.node, it.evidence) not in gone]
+    kept_before = np.concatenate([[0], kept.cumsum()])
+
+    def renumbered(cells: Cells) -> Cells:
+        ids = fleet.evidence_ids(cells)
+        origins = kept_before[ids] - kept_before[fleet.first_evidence[cells.rows]]
+        return cells._replace(origins=origins.astype(np.uint16)).at(kept[ids])
+
+    return with_cells(fleet, renumbered, evidence=evidence, findings=findings)
+
+
+def only_nodes(fleet: Fleet, nodes: Sequence[str]) -> Fleet:
+    """Those of `nodes` that it has. What is about the fleet as a whole stays."""
+    wanted = {*nodes, None}
+    rows = [row for row, node in enumerate(fleet.nodes) if node in wanted]
+    if len(rows) == len(fleet.nodes):
+        return fleet
+    new_row = renumbering(rows, len(fleet.nodes))
+    return with_cells(
+        fleet,
+        lambda cells: cells._replace(rows=new_row[cells.rows]).at(new_row[cells.rows] >= 0),
+        nodes=[fleet.nodes[row] for row in rows],
+        evidence=[it for it in fleet.evidence if it.node in wanted],
+        attributes=[it for it in fleet.attributes if it.node in wanted],
+        findings=[it for it in fleet.findings if it.node in wanted],
+    )
+
+
+def only_keys(fleet: Fleet, keys: set[str]) -> Fleet:
+    return _only_columns(fleet, np.array([key in keys for key in fleet.keys], dtype=bool))
+
+
+def with_results(fleet: Fleet) -> set[Evidence]:
+    """The evidence that some believed figure of a test came from."""
+    return sources_of(fleet, lambda cells: ~fleet.is_sensor[cells.columns])
+
+
+def sources_of(fleet: Fleet, choose: Callable[[Cells], Flags]) -> set[Evidence]:
+    is_source = np.zeros(len(fleet.evidence), dtype=bool)
+    for cells in fleet.matrix.chunks():
+        is_source[fleet.evidence_ids(cells)[choose(cells)]] = True
+    return set(compress(fleet.evidence, is_source))
+
+
+def with_cells(fleet: Fleet, change: Callable[[Cells], Cells], **fields: Any) -> Fleet:
+    """With its cells changed, and without the keys that are left with none."""
+    changed = replace(fleet, **fields)
+    # Where little is left, room for every node would be wasted.
+    rows = [fleet.row_of[node] for node in dict.fromkeys(it.node for it in changed.evidence) if node is not None]
+    chunks = map(change, fleet.matrix.chunks()) if rows else ()
+    changed = replace(changed, matrix=matrix_of(len(changed.nodes), fleet.matrix.holders(rows), chunks))
+    return _only_columns(changed, changed.matrix.holders() > 0)
+
+
+def _only_columns(fleet: Fleet, kept: Flags) -> Fleet:
+    return replace(fleet, keys=list(compress(fleet.keys, kept)), matrix=fleet.matrix.only_columns(kept))

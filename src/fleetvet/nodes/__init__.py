@@ -1,0 +1,1 @@
+"""Reaching the nodes: sending a test, and asking the scheduler."""

@@ -1,0 +1,74 @@
+"""The verify stage: which nodes are tested, in which order, and by which way."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from fleetvet.model.config import Config
+from fleetvet.model.config.operation import Slurm, Verify
+from fleetvet.nodes.dispatch import Launched, dispatch
+from fleetvet.nodes.jobs import Job, Launcher, launch_here, launch_over_ssh, request_for
+from fleetvet.nodes.slurm import NodeState, launch_as_job, node_states
+from fleetvet.support import progress
+from fleetvet.support.commands import Deadline, NoAnswer
+from fleetvet.verify.remote import this_node
+
+_IDLE = NodeState("idle", 0, "")
+
+
+def verify_nodes(config: Config, jobs: Sequence[Job], on_worker: Launcher, out: Path) -> Launched:
+    """`jobs` are in the order of their need. `on_worker` is the launcher that uses Prefect's workers."""
+    progress.begin("Verifying nodes")
+    settings = config.verify or Verify()
+    states = node_states() if config.uses_slurm else {}
+    over_ssh = partial(launch_over_ssh, config.ssh, settings)
+    as_job = partial(launch_as_job, config.slurm or Slurm(), settings)
+    launchers: dict[str, Launcher] = {"prefect": on_worker, "ssh": over_ssh, "slurm": as_job}
+    usual = launchers[settings.launcher]
+    # A job cannot start on a drained node, nor beside another.
+    direct = over_ssh if settings.launcher == "slurm" else usual
+
+    def looks_at(left_out: Iterable[Job]) -> list[tuple[Job, Launcher]]:
+        return [(replace(job, passive=True), direct) for job in left_out if settings.passive and not job.part]
+
+    work: list[tuple[Job, Launcher]] = []
+    waiting, busy, launched = [], [], Launched(drained=drained_in(states))
+    for job in jobs:
+        state = states.get(job.node, _IDLE)
+        if not settings.nodes and job.node == this_node() and not state.in_use:
+            work.append((job, partial(launch_here, settings)))
+        elif job.part and not state.in_use:
+            work.append((job, usual if state.idle else direct))
+        elif state.down:
+            work.append((job, partial(_refuse, f"Slurm has it as {state.state} ({state.reason})")))
+        elif state.idle:
+            waiting.append(job)
+        else:
+            launched.left_out[job.node] = f"Slurm has it as {state.state}"
+            busy += [job] * state.in_use
+    deeper = max((request_for(job, settings).soak_seconds - settings.soak for job in jobs[:1]), default=0)
+    deadline = Deadline.after(settings.deadline + deeper)
+
+    def send(work: Sequence[tuple[Job, Launcher]]) -> None:
+        wave = dispatch(work, settings.at_once, deadline, out)
+        launched.files.extend(wave.files)
+        launched.left_out.update(wave.left_out | launched.left_out)
+
+    # A node that proves busy gives its place to the next, or those that are always busy would keep all places.
+    places, looks = settings.most_per_night or len(jobs), looks_at(busy)
+    while work := [*work, *((job, usual) for job in waiting[:places]), *looks]:
+        send(work)
+        places, waiting = sum(job.node in launched.left_out for job in waiting[:places]), waiting[places:]
+        work, looks = [], []
+    launched.left_out.update({job.node: "its turn has not come" for job in waiting})
+    send(looks_at(waiting))
+    return launched
+
+
+def drained_in(states: dict[str, NodeState]) -> dict[str, str]:
+    return {node: state.reason for node, state in states.items() if state.drained}
+
+
+def _refuse(cause: str, job: Job, deadline: Deadline) -> str:
+    raise NoAnswer(cause)

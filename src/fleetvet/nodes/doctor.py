@@ -1,0 +1,136 @@
+"""The checks of `fleetvet doctor` that need no Prefect. Each says what it found, or what to fix."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from fleetvet.bundle.archive import inspect_file
+from fleetvet.collect.arrivals import check_sources, listed_nodes
+from fleetvet.collect.over_ssh import is_pattern, on_node
+from fleetvet.model.config import Config
+from fleetvet.model.config.operation import Verify
+from fleetvet.nodes.slurm import node_states
+from fleetvet.records import counted
+from fleetvet.store.store import Store
+from fleetvet.support.cluster import connect
+from fleetvet.support.commands import Deadline, NoAnswer, output_of, ssh_command
+from fleetvet.support.errors import InputError
+from fleetvet.support.nodesets import fold
+from fleetvet.support.version import __version__
+from fleetvet.verify import host
+from fleetvet.verify.events import HOST, Survey
+from fleetvet.verify.matmul.suites import load_cases
+from fleetvet.verify.request import DEFAULT_DEADLINE, Request
+from fleetvet.verify.roster import choose_devices
+from fleetvet.verify.workers import Worker, run_job
+
+_SAME_VERSION = (
+    f"import sys, torch, fleetvet as f; f.__version__ == {json.dumps(__version__)} or "
+    f'sys.exit("it has fleetvet " + f.__version__ + ", not {__version__}")'
+)
+
+
+class Check(NamedTuple):
+    name: str
+    ok: bool
+    message: str
+
+
+def examine(name: str, check: Callable[[], str]) -> Check:
+    try:
+        return Check(name, True, check())
+    except (InputError, OSError) as error:
+        return Check(name, False, str(error))
+
+
+def examine_fleet(config: Config) -> Iterator[Check]:
+    yield examine("store", partial(_store, config))
+    if config.sources:
+        yield examine("sources", partial(_sources, config))
+    if config.dask:
+        yield examine("dask", partial(_dask, config.dask))
+    if config.uses_slurm:
+        yield examine("slurm", partial(_slurm, config))
+    if settings := config.verify:
+        yield examine("checks", partial(_checks, settings))
+        if settings.nodes and settings.launcher != "prefect":  # Slurm needs SSH for its drained nodes
+            probe = [*settings.python, "-c", _SAME_VERSION]
+            commands = {node: ssh_command(config.ssh.options, node, probe) for node in settings.node_names}
+            yield examine("ssh", partial(_on_every_node, commands, config))
+
+
+def examine_devices(config: Config) -> Check:
+    """Of this machine. The head of a cluster need have none."""
+    settings = config.verify if config.verify and not config.verify.nodes else Verify()
+    with Worker(HOST, DEFAULT_DEADLINE) as worker:
+        events = [event for _, event in run_job([worker], "survey:survey_machine")]
+    if not (surveys := [event for event in events if isinstance(event, Survey)]):
+        return Check("devices", False, f"torch did not start: {events[-1]}")
+    request = Request(devices=tuple(settings.devices), expected_devices=settings.expect_devices)
+    roster = choose_devices(request, surveys[0], host.pci_accelerators(Path("/")), os.environ)
+    if problems := [it for it in roster.findings if it.severity != "info" and it.check == "devices"]:
+        return Check("devices", False, f"{problems[0].message}. {problems[0].action}")
+    return Check("devices", True, f"torch sees {counted(len(surveys[0].gpus), 'GPU')} on this machine")
+
+
+def _store(config: Config) -> str:
+    store, probe = Store(config.store, create=True), f".doctor-{os.urandom(4).hex()}"
+    store.write_json(probe, {})
+    with suppress(InputError):  # a store may rightly forbid deleting
+        store.remove(probe)
+    return f"{store.url} is writable, and has {counted(len(store.runs()), 'run')}"
+
+
+def _sources(config: Config) -> str:
+    check_sources(config)
+    for pattern in filter(is_pattern, config.sources):
+        places = {node: on_node(pattern, node) for node in listed_nodes(config)}
+        commands = {
+            node: ssh_command(config.ssh.options, url, ["ls", "-d", path]) for node, (url, path) in places.items()
+        }
+        _on_every_node(commands, config)
+    return f"found {counted(len(config.sources), 'source')}"
+
+
+def _dask(address: str) -> str:
+    with connect(address, patience=10) as client:
+        return counted(len(client.nthreads()), "worker")
+
+
+def _slurm(config: Config) -> str:
+    states = node_states()
+    if strangers := [node for node in config.verified_nodes if node not in states]:
+        raise InputError(f"Slurm does not know {fold(strangers)}; correct verify.nodes")
+    return f"{sum(state.idle for state in states.values())} of {counted(len(states), 'node')} idle"
+
+
+def _checks(settings: Verify) -> str:
+    """Files that only the nodes have cannot be looked at from here."""
+
+    def is_here(path: str) -> bool:
+        return not settings.nodes or not os.path.isabs(path) or os.path.exists(path)
+
+    cases = load_cases(list(filter(is_here, settings.suites)))
+    bundles = [inspect_file(Path(it.path), it.sha256) for it in settings.bundles if is_here(it.path)]
+    return f"{counted(len(cases), 'matmul case')} and {counted(len(bundles), 'bundle')} read here"
+
+
+def _on_every_node(commands: dict[str, list[str]], config: Config) -> str:
+    def problem(command: list[str]) -> str:
+        try:
+            output_of(command, Deadline.after(config.ssh.deadline))
+        except NoAnswer as error:
+            return str(error)
+        return ""
+
+    with ThreadPoolExecutor(config.ssh.at_once) as pool:
+        found = {node: it for node, it in zip(commands, pool.map(problem, commands.values()), strict=True) if it}
+    if found:
+        node, cause = next(iter(found.items()))
+        raise InputError(f"mend the way to {fold(found)}; on {node}: {cause}")
+    return f"reached {counted(len(commands), 'node')}"

@@ -1,0 +1,72 @@
+"""What a node is asked, and the one interface of the launchers."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from fleetvet.model.config.operation import Deeper, Depth, Part, Ssh, Verify
+from fleetvet.support.commands import Deadline, NoAnswer, output_of, ssh_command
+from fleetvet.verify import remote
+from fleetvet.verify.request import BundleFile, Request, Tool, new_seed
+
+REMOTE = ("-m", remote.__name__)
+_HOST_PARTS = ("cpu", "memory")
+_PERIPHERALS = ("nic", "disk")
+
+
+@dataclass(frozen=True)
+class Job:
+    """Names no code: what runs comes from the configuration alone."""
+
+    node: str
+    part: Part | None = None  # None: the nightly test
+    depth: Depth = "standard"
+    passive: bool = False
+    since: float | None = None  # the node's last repair
+    seed: int = field(default_factory=new_seed)
+
+
+class Busy(Exception):
+    """A user's job has the node."""
+
+
+# Returns the text of verify-result.json, or raises NoAnswer or Busy. By the deadline it has left nothing behind.
+Launcher = Callable[[Job, Deadline], str]
+
+
+def request_for(job: Job, settings: Verify) -> Request:
+    deeper: Deeper = getattr(settings.depths, job.depth) if job.part else Deeper()
+    devices = settings.devices
+    if job.part in _HOST_PARTS:
+        devices = [*(devices or ["auto"]), "cpu"]
+    more_suites = [] if job.part in (*_HOST_PARTS, *_PERIPHERALS) else deeper.suites  # their shapes are for GPUs
+    tools = [tool for tool in settings.tools if tool.nightly or (job.part and tool.runs_after(job.part))]
+    return Request(
+        node=job.node,
+        seed=job.seed,
+        passive=job.passive,
+        since=job.since,
+        devices=tuple(dict.fromkeys(devices)),
+        expected_devices=settings.expect_devices,
+        suites=tuple(dict.fromkeys([*settings.suites, *more_suites])),
+        bundles=tuple(BundleFile(bundle.path, bundle.sha256) for bundle in settings.bundles),
+        soak_seconds=max(settings.soak, deeper.soak),
+        tools=tuple(Tool(tool.name, tuple(tool.command), tool.deadline) for tool in tools),
+    )
+
+
+def ask(command: Sequence[str], settings: Verify, job: Job, deadline: Deadline) -> str:
+    """`command` starts the bare verifier on the job's node."""
+    output = output_of(command, deadline, remote.encode(request_for(job, settings), deadline.left))
+    _, marked, result = output.rpartition(f"\n{remote.MARK}")
+    if not marked:
+        raise NoAnswer("the verifier ended without a result; a container needs standard input, as with docker run -i")
+    return result.partition("\n")[0]
+
+
+def launch_here(settings: Verify, job: Job, deadline: Deadline) -> str:
+    return ask([sys.executable, "-P", *REMOTE], settings, job, deadline)
+
+
+def launch_over_ssh(ssh: Ssh, settings: Verify, job: Job, deadline: Deadline) -> str:
+    return ask(ssh_command(ssh.options, job.node, [*settings.python, *REMOTE]), settings, job, deadline)

@@ -1,1 +1,0 @@
-"""Return to service: a node after a change."""

@@ -1,0 +1,1 @@
+"""What lasts from run to run: incidents, carried evidence and history."""

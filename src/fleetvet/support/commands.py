@@ -1,0 +1,100 @@
+"""Running a program that may never end."""
+
+import errno
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO
+
+MOST_OUTPUT_BYTES = 1 << 30
+_GRACE_SECONDS = 5
+SSH_CONNECTION_FAILED = 255
+# ssh takes the first value that it is given, so the user's options come after what is fixed and before the defaults.
+_SSH_FIXED = ("-T", "-oBatchMode=yes", "-oStrictHostKeyChecking=yes", "-oForwardAgent=no", "-oClearAllForwardings=yes")
+_SSH_DEFAULTS = ("-oConnectTimeout=20", "-oServerAliveInterval=30", "-oServerAliveCountMax=4")
+
+
+class NoAnswer(Exception):
+    """The message says why, as a clause about the node."""
+
+    def __init__(self, cause: str, status: int | None = None) -> None:
+        super().__init__(cause)
+        self.status = status  # the program's, where it ended by itself
+
+
+@dataclass
+class Deadline:
+    at: float  # on the monotonic clock
+
+    @classmethod
+    def after(cls, seconds: float) -> "Deadline":
+        return cls(time.monotonic() + seconds)
+
+    @property
+    def left(self) -> float:
+        return max(0.0, self.at - time.monotonic())
+
+    def expire(self) -> None:
+        """Whatever waits for it gives up within a second."""
+        self.at = 0.0
+
+
+def output_of(command: Sequence[str], deadline: Deadline, given: bytes = b"") -> str:
+    with tempfile.TemporaryFile() as output:
+        run_into(output, command, deadline, given)
+        return output.read().decode(errors="replace")
+
+
+def run_into(output: IO[bytes], command: Sequence[str], deadline: Deadline, given: bytes = b"") -> None:
+    """Leaves `output` at its start. Files stand in for pipes, which a stray grandchild could hold open for ever."""
+    with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as errors:
+        require_room()
+        source.write(given)
+        source.seek(0)
+        try:
+            process = subprocess.Popen(command, stdin=source, stdout=output, stderr=errors, start_new_session=True)
+        except OSError as error:
+            raise NoAnswer(f"{command[0]}: {error.strerror}") from error
+        try:
+            while process.poll() is None:
+                if not deadline.left:
+                    raise NoAnswer("no answer by the deadline")
+                if os.fstat(output.fileno()).st_size > MOST_OUTPUT_BYTES:
+                    raise NoAnswer(f"it sent more than {MOST_OUTPUT_BYTES >> 30} GiB")
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(min(deadline.left, 0.5))
+        finally:
+            _stop(process)
+        if process.returncode:
+            require_room()
+            errors.seek(max(0, errors.seek(0, os.SEEK_END) - 400))
+            said = "; ".join(filter(None, errors.read().decode(errors="replace").splitlines()[-3:]))
+            raise NoAnswer(said or f"{command[0]} ended with status {process.returncode}", process.returncode)
+    output.seek(0)
+
+
+def require_room() -> None:
+    """Before a failure is laid at a node's door: its answer had to fit into our temporary folder."""
+    if not shutil.disk_usage(folder := tempfile.gettempdir()).free:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), folder)
+
+
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    """Asks first, so that srun cancels its job. A process stuck in a driver outlives even the kill."""
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        if process.poll() is None:
+            with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                os.killpg(process.pid, number)
+                process.wait(_GRACE_SECONDS)
+
+
+def ssh_command(options: Sequence[str], destination: str, words: Sequence[str]) -> list[str]:
+    """OpenSSH's client, so that the user's keys, known hosts and jump hosts all apply."""
+    return ["ssh", *_SSH_FIXED, *options, *_SSH_DEFAULTS, "--", destination, shlex.join(words)]

@@ -1,0 +1,47 @@
+"""Statistics along the last axis, where NaN is a value that is absent."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fleetvet.support.arrays import Floats, Indices
+
+
+def count(values: Floats) -> Indices:
+    return np.asarray(values.shape[-1] - np.count_nonzero(np.isnan(values), axis=-1))
+
+
+def mean(values: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        return np.asarray(np.where(np.isnan(values), 0.0, values).sum(axis=-1) / count(values))
+
+
+def median(values: Floats) -> Floats:
+    return quantile(np.sort(values, axis=-1), count(values), 0.5)
+
+
+def quantile(ordered: Floats, counts: Indices, share: float) -> Floats:
+    """Of values sorted with NaN last. Equal to numpy's to the last bit, where `nanquantile` loops over the rows."""
+    last = np.maximum(counts - 1, 0)
+    position = last * share
+    below = position.astype(np.intp)
+    low = np.take_along_axis(ordered, below[..., None], axis=-1)[..., 0]
+    high = np.take_along_axis(ordered, np.minimum(below + 1, last)[..., None], axis=-1)[..., 0]
+    weight = position - below
+    with np.errstate(all="ignore"):
+        return np.where(weight < 0.5, low + (high - low) * weight, high - (high - low) * (1 - weight))
+
+
+def describe(values: Floats, names: Sequence[str]) -> Floats:
+    """[row, name], for the names count, mean, std, min, max and p1 to p99. Sorts `values` in place."""
+    counts, means = count(values), mean(values)
+    found = {"count": counts.astype(np.float64), "mean": means}
+    if "std" in names:
+        with np.errstate(all="ignore"):
+            found["std"] = np.sqrt(mean(np.square(values - means[:, None])) * counts / (counts - 1))
+    if ordinal := [name for name in names if name not in found]:
+        values.sort(axis=-1)
+        for name in ordinal:
+            share = float(name == "max") if name in ("min", "max") else int(name[1:]) / 100
+            found[name] = quantile(values, counts, share)
+    return np.column_stack([found[name] for name in names])
