@@ -33,12 +33,23 @@ class Finding:
     metric_count: int | None = None  # how many metrics show it
     threshold: str | None = None  # what it was held to, in words
     waiver: str | None = None  # the reason given; a waived finding changes no verdict
+    pci_address: str | None = None  # domain, bus and slot, where a log names a device by nothing else
+    group: tuple[str, ...] = ()  # the hosts of the run over several nodes that shows it
+    still_open: bool = False  # an open incident repeats it; this run's evidence does not show it
 
     def __post_init__(self) -> None:
         # JSON has no NaN or infinity, and a wrong product is often one: the message tells those.
         for name in ("value", "reference", "deviation", "loss"):
             if (number := getattr(self, name)) is not None and not math.isfinite(number):
                 object.__setattr__(self, name, None)
+
+
+class Hardware(NamedTuple):
+    """What a `sku` says of a node."""
+
+    gpu_count: int | None
+    gpu_model: str
+    host: str  # the CPU's model, and the rest
 
 
 class Attribute(NamedTuple):
@@ -49,6 +60,7 @@ class Attribute(NamedTuple):
     value: str
     device: int | None = None
     device_kind: str | None = None
+    hardware: Hardware | None = None  # of a `sku` that a tool reported
 
 
 class Evidence(NamedTuple):
@@ -61,6 +73,12 @@ class Evidence(NamedTuple):
     status: Status = "complete"
     proves_correct: bool = False  # a check of the computed results, not of speed, passed
     group: tuple[str, ...] = ()  # the nodes that took part in a collective
+    passive: bool = False  # read beside a running job, so it is never the node's test
+    command: str = ""  # the name of the command that the verifier ran, if this is its output
+
+    @property
+    def is_test(self) -> bool:
+        return self.status != "ignored" and not self.passive
 
 
 def verdict_of(findings: Iterable[Finding]) -> Verdict:
@@ -70,7 +88,7 @@ def verdict_of(findings: Iterable[Finding]) -> Verdict:
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     """Within a severity, those that name a device come first."""
-    return sorted(findings, key=lambda it: (it.waiver is not None, SEVERITIES.index(it.severity), it.device is None))
+    return sorted(findings, key=lambda one: (bool(one.waiver), SEVERITIES.index(one.severity), one.device is None))
 
 
 def name_device(kind: str | None, number: int | None) -> str:
@@ -89,7 +107,8 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def describe_sku(device_models: list[str], cpu_model: str, mig: bool) -> str:
-    """The attribute that says which nodes are alike, such as "8x NVIDIA A100-SXM4-40GB, AMD EPYC 7V12"."""
-    devices = [f"{device_models.count(model)}x {model}" for model in sorted(set(device_models))]
-    return ", ".join(part for part in (*devices, cpu_model, "MIG" if mig else "") if part)
+def sku_attribute(node: str, gpu_models: list[str], cpu_model: str, mig: bool) -> Attribute:
+    """Says which nodes are alike, such as "8x NVIDIA A100-SXM4-40GB, AMD EPYC 7V12"."""
+    models, host = sorted(set(gpu_models)), ", ".join(filter(None, [cpu_model, "MIG" * mig]))
+    name = ", ".join(filter(None, [*(f"{gpu_models.count(model)}x {model}" for model in models), host]))
+    return Attribute(node, "sku", name, hardware=Hardware(len(gpu_models) or None, ", ".join(models), host))

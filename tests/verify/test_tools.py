@@ -137,7 +137,7 @@ def test_the_configuration_picks_tools_by_part(tmp_path):
 """
     )
     verify = load_config(path).verify
-    assert verify.tools_for("disk") == (Tool("disk", ("fio", "my job.fio")), Tool("any", ("check", "a b")))
+    assert [tool.command for tool in verify.tools_for("disk")] == [["fio", "my job.fio"], ["check", "a b"]]
     names = {part: [tool.name for tool in verify.tools_for(part)] for part in (None, "nic", "other")}
     assert names == {None: ["dcgm", "any"], "nic": ["any"], "other": ["dcgm", "disk", "any"]}
     path.write_text(path.read_text().replace("name: any", "name: disk"))

@@ -145,6 +145,8 @@ def _entry(reading: Reading, reader: Reader | None) -> Entry:
         reading.status,
         reading.proves_correct,
         reading.group,
+        reading.passive,
+        reading.command,
     )
     findings = [finding if finding.evidence else replace(finding, evidence=url) for finding in reading.findings]
     values = np.asarray(reading.values, dtype=np.float64)

@@ -26,6 +26,8 @@ class Reading(NamedTuple):
     proves_correct: bool = False
     group: tuple[str, ...] = ()  # the hosts of a run over several nodes
     tool: str = ""  # names the evidence, where one reader knows several tools
+    passive: bool = False  # these two are as in `Evidence`
+    command: str = ""
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ from datetime import datetime
 
 import numpy as np
 
-from fleetvet.diagnose.benchmarks import failed_benchmarks, proved_correct, wrong_results
+from fleetvet.diagnose.benchmarks import proved_correct
 from fleetvet.diagnose.broken_rules import held_by_rules, rule_findings
-from fleetvet.diagnose.causes import things_in_common
+from fleetvet.diagnose.folding import fold_overlaps
 from fleetvet.diagnose.group_runs import judge_group_runs
-from fleetvet.diagnose.health import unhealthy_memory
+from fleetvet.diagnose.health import reported_findings
+from fleetvet.diagnose.in_common import things_in_common
 from fleetvet.diagnose.inputs import Inputs
 from fleetvet.diagnose.past import Past
 from fleetvet.diagnose.peers.findings import dead_findings, shared_findings, slow_findings
@@ -50,7 +51,7 @@ def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagn
     config = inputs.config
     groups, findings = group_nodes(fleet, config.peers.by)
     peer_group = {fleet.nodes[row]: group.name for group in groups for row in group.rows.tolist()}
-    together = judge_group_runs(fleet, peer_group, config.peers)
+    together = judge_group_runs(fleet, reported_findings(fleet), peer_group, config.peers)
     # Nodes that were not tested still have drivers, ports and partners to compare.
     watched = {item.node for item in fleet.evidence if item.reader in STATES} | together.took_part
     seen, all_groups = fleet.has_results | _flags(fleet, watched), groups
@@ -64,9 +65,6 @@ def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagn
         *required_findings(fleet, config.require, together.took_part),
         *lacking_beside_peers(fleet, all_groups, together.took_part),
         *partly_verified(fleet),
-        *failed_benchmarks(fleet),
-        *wrong_results(fleet),
-        *unhealthy_memory(fleet),
     ]
 
     outcomes = apply_rules(inputs.rules.diagnosis, fleet, _for_rules(fleet, groups, baselines))
@@ -88,11 +86,11 @@ def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagn
 
     scores = tabulate_scores(fleet, comparisons)
     findings += [
-        *sliding(scores, past, findings),
+        *sliding(scores, past),
         *grown_error_counts(scores, past),
         *still_open(fleet, past, findings),
     ]
-    findings = apply_waivers(_told_once(findings), config.waivers, as_of.date())
+    findings = apply_waivers(fold_overlaps(findings), config.waivers, as_of.date())
     # These depend on what stands after the waivers.
     held = held_by_rules(outcomes, fleet) | proved_correct(fleet) | _flags(fleet, together.held)
     last = unjudged(fleet, comparisons, held, findings, together.took_part, watched_only(fleet, all_groups))
@@ -113,16 +111,6 @@ def _for_rules(fleet: Fleet, groups: Sequence[Group], baselines: Sequence[GroupB
     for number, group in enumerate(groups):
         of_node[group.rows] = number
     return Baselines(choices, of_node)
-
-
-def _told_once(findings: list[Finding]) -> list[Finding]:
-    """A benchmark that failed has no figures, which is no second fault."""
-
-    def place(finding: Finding) -> tuple[str | None, str]:
-        return finding.node, (finding.benchmark or "").partition("/")[0]
-
-    failed = {(*place(it), it.device) for it in findings if it.check == "benchmark"}
-    return [it for it in findings if it.check != "missing" or (*place(it), it.device) not in failed]
 
 
 def _with_addresses(findings: list[Finding], fleet: Fleet) -> Iterator[Finding]:

@@ -1,7 +1,7 @@
 """Runs over several nodes. A bad node spoils every run that it is in, so the runs that went well clear its partners."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from fleetvet.model.config import Peers
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.keys import NCCL_GROUP
-from fleetvet.records import Evidence, Finding, Severity, counted
+from fleetvet.records import Finding, Severity, counted
 from fleetvet.support.nodesets import fold
 
 Members = frozenset[str]
@@ -68,20 +68,12 @@ def assign_blame(is_bad: Mapping[Members, bool]) -> Blame:
     )
 
 
-def judge_group_runs(fleet: Fleet, peer_group: Mapping[str, str], limits: Peers) -> GroupRuns:
+def judge_group_runs(fleet: Fleet, reported: list[Finding], peer_group: Mapping[str, str], limits: Peers) -> GroupRuns:
     runs = [item for item in fleet.evidence if item.group]
     if not runs:
-        return GroupRuns(fleet.findings, set(), set())
-    # A log may give a host's full name where its folder has the short one, or the other way round.
-    short_names = {node.partition(".")[0]: node for node in fleet.nodes}
-
-    def members_of(run: Evidence) -> Members:
-        return frozenset(
-            host if host in fleet.row_of else short_names.get(host.partition(".")[0], host) for host in run.group
-        )
-
-    members = {run.group: members_of(run) for run in runs}
-    findings, held = _move_faults(fleet, runs, members), set[str]()
+        return GroupRuns(reported, set(), set())
+    members = {run.group: fleet.members_of(run) for run in runs}
+    findings, held = _move_faults(fleet, reported, members), set[str]()
     slow: dict[object, Finding] = {}
     for (benchmark, _), speeds in _speeds(fleet, members, peer_group).items():
         if len(speeds) >= FEWEST_RUNS:
@@ -171,18 +163,12 @@ def _slow_nodes(benchmark: str, speeds: Mapping[Members, float], limits: Peers) 
         yield finding(node, "warn", 0.0, message, "Run it again with a partner that did well.")
 
 
-def _move_faults(fleet: Fleet, runs: Sequence[Evidence], members: Mapping[tuple[str, ...], Members]) -> list[Finding]:
+def _move_faults(fleet: Fleet, reported: list[Finding], members: Mapping[tuple[str, ...], Members]) -> list[Finding]:
     """Wrong values, errors and hangs go to the node that their groups share, and else stay with the log's node."""
-    groups_in: dict[tuple[str | None, str], set[Members]] = defaultdict(set)
-    for run in runs:
-        groups_in[run.node, run.path].add(members[run.group])
     kept, faults = [], defaultdict(list)
-    for finding in fleet.findings:
-        groups = groups_in.get((finding.node, finding.evidence or ""), set())
-        if len(groups) > 1:  # a file of several runs
-            groups = {group for hosts, group in members.items() if finding.message.endswith(f"({', '.join(hosts)})")}
-        if len(groups) == 1 and (finding.benchmark or "").startswith(NCCL_GROUP) and finding.severity != "info":
-            faults[next(iter(groups))].append(finding)
+    for finding in reported:
+        if finding.group in members and finding.severity != "info":
+            faults[members[finding.group]].append(finding)
         else:
             kept.append(finding)
     blame = assign_blame({group: group in faults for group in members.values()})

@@ -9,8 +9,8 @@ from fleetvet.diagnose.peers.groups import Group
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.keys import STATES, family_of
 from fleetvet.model.selection import with_results
+from fleetvet.model.verify_result import VERIFIED
 from fleetvet.records import Finding
-from fleetvet.state.layers import VERIFIED
 from fleetvet.support.arrays import Flags
 from fleetvet.support.errors import suggest
 
@@ -67,7 +67,7 @@ def lacking_beside_peers(fleet: Fleet, groups: Sequence[Group], took_part: Colle
         if kind:
             tried[kind].add(item.node)
             # The verifier asks whichever tools a node has, so its answers set no standard for other nodes.
-            if item.group or not is_from_verifier(item.path):
+            if item.group or not item.command:
                 have[kind].add(item.node)
     if took_part:
         have["run with other nodes"].update(took_part)
@@ -79,16 +79,12 @@ def lacking_beside_peers(fleet: Fleet, groups: Sequence[Group], took_part: Colle
                 yield from (_lacks(node, f"it has no {kind}, which its peers have") for node in without)
 
 
-def is_from_verifier(path: str) -> bool:
-    return "#" in path.rpartition("/")[2]
-
-
 def watched_only(fleet: Fleet, groups: Sequence[Group]) -> set[str]:
     """The nodes that have a tool's report of their state and no test, where their peers have no test either.
 
     What `verify --passive` gathers does not count: it stands in for a test that the node was too busy for.
     """
-    watched = {it.node for it in fleet.evidence if it.reader in STATES and not is_from_verifier(it.path)}
+    watched = {it.node for it in fleet.evidence if it.reader in STATES and not it.command}
     mostly_untested = (group for group in groups if 2 * fleet.has_results[group.rows].sum() < len(group.rows))
     # A node without tests may lack what would show its kind, and so be in a group of its own.
     if 2 * fleet.has_results.sum() >= len(fleet.nodes):

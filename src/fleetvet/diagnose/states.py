@@ -1,8 +1,6 @@
 """What the smi tools, ibstat and the kernel log report, beside what they report on the node's peers."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -38,12 +36,11 @@ def settle_states(fleet: Fleet, groups: Sequence[Group], findings: list[Finding]
                     below[finding.node, *place] = finding
     rates = fleet.matrix.cells(fleet.columns_where(r".*_port[0-9]+_rate"))
     connected = {fleet.nodes[row] for row in rates.rows[rates.values > 0].tolist()}
-    counted_already = {it.node for it in findings if it.check == "missing" and it.reference and not it.benchmark}
-    # A whole fleet without one active port is an outage, and no design.
+    # If every port of a node is down, that is an outage, even where its peers are the same.
     settled = {it for it in as_built if it[0] in connected or it[1].endswith("width")} | set(below)
     return [
-        *_on_their_devices([it for it in findings if (it.node, it.metric, it.device) not in settled], fleet),
-        *(it for it in below.values() if not (it.node in counted_already and str(it.metric).endswith("gpu_count"))),
+        *(finding for finding in findings if (finding.node, finding.metric, finding.device) not in settled),
+        *below.values(),
     ]
 
 
@@ -81,17 +78,3 @@ def _below_peers(fleet: Fleet, row: int, column: int, usual: float) -> Finding |
         if np.isnan(value):
             about |= {"check": "missing", "severity": "unknown", "evidence": None, "action": "Look for it with lspci."}
     return fleet.finding_at(row, column, message=message, **about)
-
-
-def _on_their_devices(findings: list[Finding], fleet: Fleet) -> Iterator[Finding]:
-    """The kernel knows a GPU by its PCI address alone."""
-    troubled = {it.node for it in findings if it.benchmark == "kernel-log"}
-    gpus: dict[str | None, list[tuple[str, int | None]]] = defaultdict(list)
-    for item in fleet.attributes if troubled else ():
-        if item.name == "pci_address" and item.node in troubled and item.device_kind == "gpu":
-            gpus[item.node].append((f" at PCI {item.value.lower()[-12:-2]}", item.device))
-    for it in findings:
-        named = [gpu for words, gpu in gpus[it.node] if words in it.message] if it.benchmark == "kernel-log" else []
-        if len(named) == 1:
-            it = replace(it, device=named[0], device_kind="gpu", message=f"GPU {named[0]}: {it.message}")
-        yield it

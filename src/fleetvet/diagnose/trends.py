@@ -1,6 +1,6 @@
 """A device against its own past."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -31,12 +31,11 @@ class _Slides(NamedTuple):
     steady: Flags  # each of the last runs shows it
 
 
-def sliding(scores: Scores, past: Past, findings: Sequence[Finding]) -> Iterator[Finding]:
+def sliding(scores: Scores, past: Past) -> Iterator[Finding]:
     """The last runs are worse than the earlier ones, by far more than scores move from night to night."""
     if len(past.runs) + 1 < RECENT_RUNS + FEWEST_EARLIER_RUNS or not len(scores.score):
         return
     slides = _slides(scores, past)
-    told = {(it.node, it.part, it.device) for it in findings if it.check == "peers" and it.severity != "info"}
     # All benchmarks of a node, or of a device, together show a slide sooner than any one does.
     devices = list(dict.fromkeys((subject.device_kind, subject.device) for subject in scores.subjects))
     device_of = np.array([devices.index((subject.device_kind, subject.device)) for subject in scores.subjects])
@@ -51,9 +50,7 @@ def sliding(scores: Scores, past: Past, findings: Sequence[Finding]) -> Iterator
     alone = np.flatnonzero((slides.size >= least_alone) & slides.steady & ~explained)
     for index in alone[np.argsort(-slides.size[alone], kind="stable")].tolist():
         node, subject = scores.nodes[scores.node[index]], scores.subjects[scores.subject[index]]
-        if (node, subject.part, subject.device) not in told:
-            told.add((node, subject.part, subject.device))
-            yield _finding(node, subject.device_kind, subject.device, subject, slides.size[index], least_alone[index])
+        yield _finding(node, subject.device_kind, subject.device, subject, slides.size[index], least_alone[index])
 
 
 def _slides(scores: Scores, past: Past) -> _Slides:

@@ -1,13 +1,57 @@
-"""What the error counters of device memory mean. Standard library only: the bare verifier imports this."""
+"""The checks, and what a failure of each says about the hardware. The bare verifier imports this."""
 
-from fleetvet.records import Severity
+from collections.abc import Iterator, Mapping
+from typing import Literal
 
-LIFETIME_ERRORS = "gpu_uncorrected_ecc_lifetime"
+from fleetvet.model.keys import spell_key
+from fleetvet.records import Finding, Severity, name_device
+
+# A wrong result comes and goes, and an error stays in a log or counter until a reset. A rerun settles neither.
+FaultKind = Literal["wrong result", "error", "failed test"]
+
+CORRECTNESS_CHECKS = ("matmul", "soak", "bundle", "memory", "transfer", "all-reduce", "correctness")
+CHECKS = (
+    *CORRECTNESS_CHECKS,
+    *("peers", "rules", "groups", "shared-loss", "sliding", "before-after", "straggler", "flapping"),
+    *("benchmark", "dcgm", "health", "devices", "measure", "settings", "configuration", "skipped", "passive", "busy"),
+    *("missing", "evidence", "ignored", "trace", "collect", "launch", "age", "coverage", "reference", "store"),
+)
+
+VOLATILE_ERRORS, LIFETIME_ERRORS = "gpu_uncorrected_ecc", "gpu_uncorrected_ecc_lifetime"
+FROM_BOOT = "from_boot"  # a kernel log's metric: it goes back to the boot, so no error since then is missing
 RESET_OR_REPLACE = "Drain the node and reset the GPU; replace it if the errors return."
 
 # By metric, for a count above zero: the severity, what to say of the device, and the action.
 BAD_COUNTERS: dict[str, tuple[Severity, str, str]] = {
-    "gpu_uncorrected_ecc": ("fail", "has had uncorrectable ECC errors since the driver was loaded", RESET_OR_REPLACE),
+    VOLATILE_ERRORS: ("fail", "has had uncorrectable ECC errors since the driver was loaded", RESET_OR_REPLACE),
     "gpu_remap_failure": ("fail", "could not remap a bad row of its memory", "Drain the node and replace the GPU."),
     "gpu_remap_pending": ("warn", "has a bad row of memory that is not yet remapped", "Reset the GPU when it is idle."),
 }
+
+
+def kind_of(failure: Finding) -> FaultKind:
+    if failure.check in CORRECTNESS_CHECKS:
+        return "wrong result"
+    is_slow_link = (failure.value or 0) < (failure.reference or 0)  # a count of errors is above its reference
+    return "error" if failure.check == "health" and not is_slow_link else "failed test"
+
+
+def counter_findings(
+    counts: Mapping[str, float | None], gpu: int | None, source: str, benchmark: str | None = None, label: str = ""
+) -> Iterator[Finding]:
+    """Judges one GPU's error counters, whichever tool read them. `source` is the benchmark in their keys."""
+    for metric, (severity, what, action) in BAD_COUNTERS.items():
+        if (count := counts.get(metric) or 0) > 0:
+            yield Finding(
+                node=None,
+                check="health",
+                severity=severity,
+                message=f"{label or name_device('gpu', gpu) or 'a GPU'} {what}",
+                action=action,
+                device=gpu,
+                device_kind=None if gpu is None else "gpu",
+                benchmark=benchmark,
+                metric=spell_key(source, metric),
+                value=count,
+                reference=0.0,
+            )

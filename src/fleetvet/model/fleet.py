@@ -79,6 +79,22 @@ class Fleet:
         """Their places in `evidence`."""
         return np.asarray(self.first_evidence[cells.rows] + cells.origins)
 
+    def members_of(self, run: Evidence) -> frozenset[str]:
+        """A log may give a host's full name where its folder has the short one, or the other way round."""
+        return frozenset(
+            host if host in self.row_of else self._by_short_name.get(host.partition(".")[0], host) for host in run.group
+        )
+
+    @cached_property
+    def _by_short_name(self) -> dict[str, str]:
+        return {node.partition(".")[0]: node for node in self.nodes}
+
+    @cached_property
+    def tested_at(self) -> dict[str, float]:
+        """By node, when its newest test was measured."""
+        times = sorted((item.measured_at, item.node) for item in self.evidence if item.node and item.is_test)
+        return {node: time for time, node in times}
+
     def attribute(self, name: str) -> dict[str, str]:
         """By node, for the nodes that have it."""
         return {item.node: item.value for item in self.attributes if item.name == name and item.device is None}

@@ -10,7 +10,7 @@ from fleetvet.support.typed_json import as_document, builder
 FILE_NAME = "verify-result.json"
 KIND = "fleetvet-verify-result"
 FORMAT = 1
-PASSIVE = "verify-passive"  # the name of a passive result as evidence, so that it never counts as a verification
+VERIFIED, PASSIVE = "verify", "verify-passive"  # the names of the two kinds of result as evidence
 
 _OPTIONAL = ("passive", "since", "outputs")  # a file that lacks another field, such as its findings, is damaged
 _YEAR_9999 = 253_370_764_800  # seconds since the epoch; a datetime ends soon after

@@ -40,7 +40,7 @@ def request_for(job: Job, settings: Verify) -> Request:
     if job.part in _HOST_PARTS:
         devices = [*(devices or ["auto"]), "cpu"]
     more_suites = [] if job.part in (*_HOST_PARTS, *_PERIPHERALS) else deeper.suites  # their shapes are for GPUs
-    tools = [tool for tool in settings.tools if tool.nightly or (job.part and tool.runs_after(job.part))]
+    tools = [*settings.tools_for(None), *settings.tools_for(job.part)]
     return Request(
         node=job.node,
         seed=job.seed,
@@ -51,7 +51,7 @@ def request_for(job: Job, settings: Verify) -> Request:
         suites=tuple(dict.fromkeys([*settings.suites, *more_suites])),
         bundles=tuple(BundleFile(bundle.path, bundle.sha256) for bundle in settings.bundles),
         soak_seconds=max(settings.soak, deeper.soak),
-        tools=tuple(Tool(tool.name, tuple(tool.command), tool.deadline) for tool in tools),
+        tools=tuple(dict.fromkeys(Tool(tool.name, tuple(tool.command), tool.deadline) for tool in tools)),
     )
 
 

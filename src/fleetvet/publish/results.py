@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, get_args
 
-from fleetvet.diagnose.causes import causes_of
 from fleetvet.diagnose.diagnosis import Diagnosis
+from fleetvet.diagnose.folding import causes_of
 from fleetvet.diagnose.past import Past
 from fleetvet.diagnose.summaries import Summaries
 from fleetvet.model.baseline import Proposal

@@ -11,10 +11,10 @@ from fleetvet.model.keys import SENSORS, STATES
 from fleetvet.model.matrix import Cells, Filling
 from fleetvet.model.selection import no_fleet, only_evidence, only_nodes, sources_of, with_cells, with_results
 from fleetvet.model.verify_result import FILE_NAME, PASSIVE
+from fleetvet.model.verify_result import VERIFIED as VERIFIED
 from fleetvet.records import Evidence, Finding
 from fleetvet.support.arrays import numbers_of
 
-VERIFIED = "verify"  # the reader of a test's result
 _RERUN = "rerun"
 PASSIVE_FOLDER = "passive"  # holds the result of a look at a busy node, which is no test
 

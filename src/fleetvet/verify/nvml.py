@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from fleetvet.model.faults import BAD_COUNTERS, RESET_OR_REPLACE
-from fleetvet.model.keys import spell_key
+from fleetvet.model.faults import RESET_OR_REPLACE, counter_findings
+from fleetvet.model.keys import MONITOR, spell_key
 from fleetvet.model.verify_result import Measurement
 from fleetvet.records import Severity
 from fleetvet.verify.events import Device, Events, Step
@@ -107,16 +107,13 @@ def read_counters(_host: Device, gpus: Sequence[Device]) -> Events:
             "gpu_remap_pending": pending,
         }
         yield from _measurements(gpu, readings)
-        for metric, (severity, message, action) in BAD_COUNTERS.items():
-            if count := readings[metric]:
-                key = spell_key("monitor", metric)
-                yield gpu.finding("health", severity, message, action, metric=key, value=count, reference=0)
+        yield from counter_findings(readings, gpu.number, MONITOR, label=gpu.label)
 
 
 def _measurements(device: Device, readings: dict[str, Any], sample: int | None = None) -> Iterator[Measurement]:
     for metric, value in readings.items():
         if value is not None:
-            yield Measurement(spell_key("monitor", metric, device.number, sample), float(value))
+            yield Measurement(spell_key(MONITOR, metric, device.number, sample), float(value))
 
 
 def _ask(pci_address: str, question: str, *arguments: int) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from fleetvet.records import Attribute, Finding, describe_sku
+from fleetvet.records import Attribute, Finding, sku_attribute
 from fleetvet.verify import host, nvml
 from fleetvet.verify.events import Device, Events, Step, Survey
 
@@ -34,8 +34,9 @@ def survey_machine(_host: Device) -> Events:
 
     # Without NVML, an instance still shows in its name: NVIDIA A100-SXM4-40GB MIG 1g.5gb.
     mig = any(identity.mig for identity in identities.values()) or any(" MIG " in gpu.model for gpu in gpus)
+    if (sku := sku_attribute("", [gpu.model for gpu in gpus], host.cpu_model(), mig)).value:
+        yield sku
     about_node = {
-        "sku": describe_sku([gpu.model for gpu in gpus], host.cpu_model(), mig),
         "driver": host.driver_version(),
         "cuda": torch.version.cuda or (torch.version.hip and f"ROCm {torch.version.hip}"),
         "torch": str(torch.__version__),

@@ -9,7 +9,7 @@ from fleetvet.collect.readers.flat_record import DECODER
 from fleetvet.collect.reading import Reader, Reading
 from fleetvet.collect.tools.gpu_state import XML_FACTS, XML_UNCORRECTED
 from fleetvet.model.keys import INVENTORY, spell_key
-from fleetvet.records import Attribute, describe_sku
+from fleetvet.records import Attribute, sku_attribute
 from fleetvet.support.jsondata import decode
 from fleetvet.support.limits import DEVICES, JSON_FILE
 
@@ -38,7 +38,7 @@ def read(file: File) -> list[Reading]:
     ]
     models = [_text(gpu, *_OF_GPU["model"]) for gpu in gpus]
     mig = any(_text(gpu, "mig_mode", "current_mig") == "Enabled" for gpu in gpus)
-    attributes.append(Attribute(file.node, "sku", describe_sku(models, _text(inventory, *_OF_NODE["cpu"]), mig)))
+    attributes.append(sku_attribute(file.node, models, _text(inventory, *_OF_NODE["cpu"]), mig))
     counts = {
         spell_key(INVENTORY, name, number): count for number, gpu in enumerate(gpus) for name, count in _health(gpu)
     }

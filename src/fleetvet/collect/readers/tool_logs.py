@@ -41,8 +41,8 @@ def reading_of(file: File, node: str, run: "Parsed") -> Reading:
     group = run.hosts if len(run.hosts) > 1 else ()
     hosts = f" ({', '.join(group)})" * bool(group)
     findings = [
-        replace(it, node=node, message=f"{file.name}: " * (it.check == "evidence") + it.message + hosts)
-        for it in run.findings
+        replace(one, node=node, group=group, message=f"{file.name}: " * (one.check == "evidence") + one.message + hosts)
+        for one in run.findings
     ]
     return Reading(
         file,

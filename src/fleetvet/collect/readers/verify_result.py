@@ -8,7 +8,7 @@ from fleetvet.collect.plugins import installed
 from fleetvet.collect.readers.tool_logs import reading_of
 from fleetvet.collect.reading import Reader, Reading, unreadable
 from fleetvet.collect.tools.output import with_ending
-from fleetvet.model.verify_result import FILE_NAME, KIND, PASSIVE, Output, Result
+from fleetvet.model.verify_result import FILE_NAME, KIND, PASSIVE, VERIFIED, Output, Result
 
 
 def _read(file: File) -> list[Reading]:
@@ -23,10 +23,10 @@ def _read(file: File) -> list[Reading]:
         measured_at=result.measured_at,
         proves_correct=result.proves_correct,
     )
-    of_tools = [reading for output in result.outputs for reading in _read_output(file, result, output)]
-    return [
-        own._replace(tool=PASSIVE) if result.passive else own,
-        *(reading._replace(measured_at=result.measured_at) for reading in of_tools),
+    return [own._replace(tool=PASSIVE, passive=True) if result.passive else own] + [
+        reading._replace(measured_at=result.measured_at, passive=result.passive, command=output.name)
+        for output in result.outputs
+        for reading in _read_output(file, result, output)
     ]
 
 
@@ -58,7 +58,7 @@ def _by_other_readers(file: File) -> list[Reading]:
 
 
 READER = Reader(
-    name="verify",
+    name=VERIFIED,
     recognises=re.compile(rf'"kind"\s*:\s*"{KIND}"'.encode()).search,
     read=_read,
     usual_path=re.compile(rf"/{re.escape(FILE_NAME)}\Z"),

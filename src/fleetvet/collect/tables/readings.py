@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -81,7 +81,7 @@ def read_sheet(file: File, sheet: Sheet) -> Iterator[Reading]:
             for name, texts, fact_of in facts
             for attribute in _attributes(node, name, texts, fact_of[own], devices, device_of[own])
         ]
-        findings = list(_complaints(table, node, own, values[own]))
+        findings = list(_complaints(table, node, own, values[own], keys, key_of))
         yield Reading(file, node, layout, values[own][measured], findings, attributes)
 
 
@@ -202,7 +202,9 @@ def _attributes(
             yield Attribute(node, name, stated.pop(), *place)
 
 
-def _complaints(table: _Table, node: str, rows: Indices, values: Floats) -> Iterator[Finding]:
+def _complaints(
+    table: _Table, node: str, rows: Indices, values: Floats, keys: list[str], key_of: Indices
+) -> Iterator[Finding]:
     def finding(check: str, severity: Severity, row: int, what: str) -> Finding:
         message = f"{table.file.name}, row {row + 1} below the header: {what}"
         action = "Correct the table, or repeat the benchmark."
@@ -213,6 +215,13 @@ def _complaints(table: _Table, node: str, rows: Indices, values: Floats) -> Iter
         cell = str(column.cells[column.codes[row]])[:80]
         yield finding("evidence", "unknown", row, f"{cell!r} in column {column.name.strip()} is not a number")
     if status := table.role.get("status"):
-        for code in np.unique(status.codes[rows]).tolist():
-            if _FAILED.fullmatch(word := str(status.cells[code]).strip()):
-                yield finding("benchmark", "fail", int(rows[status.codes[rows] == code][0]), f"its status is {word}")
+        failed = [code for code in np.unique(status.codes[rows]) if _FAILED.fullmatch(str(status.cells[code]).strip())]
+        is_long = table.figures and table.role.keys() & {"benchmark", "metric"}
+        first_rows: dict[tuple[str | None, str | None, int | None], int] = {}
+        for row in rows[np.isin(status.codes[rows], failed)].tolist():
+            # A row that names its benchmark fails that one alone, so that no other can show it fixed.
+            key = parse_key(keys[key_of[row, 0]] if is_long else "")
+            first_rows.setdefault((key.benchmark or None, key.device_kind, key.device), row)
+        for (benchmark, kind, device), row in first_rows.items():
+            failure = finding("benchmark", "fail", row, f"its status is {str(status.cells[status.codes[row]]).strip()}")
+            yield replace(failure, benchmark=benchmark, device_kind=kind, device=device)

@@ -12,7 +12,7 @@ TOOL = "gpu-burn"
 
 _END = re.compile(r"Tested \d+ GPUs:(?:\s+GPU \d+: \w+)*")
 _VERDICT = re.compile(r"GPU (\d+): (OK|FAULTY)")
-_LISTED = re.compile(r"\nGPU \d+: ([^\n]*) \(UUID: ")
+_LISTED = re.compile(r"\nGPU (\d{1,4}): ([^\n]*) \(UUID: ([^\s)]*)")
 _SPEED = re.compile(r"\(([^\s(]+) Gflop/s\)")
 _ERRORS = re.compile(r"errors: ([^t:\n]*+)temps")
 _LINES_SAMPLED = 9
@@ -29,7 +29,8 @@ def parse(text: str, _name: str) -> list[Parsed]:
 def _parse_run(text: str) -> Parsed:
     precision = ("fp64" if "using DOUBLES" in text else "fp32") + ("_tc" if "using Tensor Cores" in text else "")
     run = Parsed(TOOL, f"{TOOL}:{precision}", checked_results=True)
-    if len(models := set(_LISTED.findall(text))) == 1:
+    listed = _LISTED.findall(text)
+    if len(models := {model for _, model, _ in listed}) == 1:
         run.state("gpu_model", models.pop())
     # With -i N the only worker is called GPU 0.
     started = set(re.findall(r"Initialized device (\d+)", text))
@@ -38,6 +39,8 @@ def _parse_run(text: str) -> Parsed:
     tested = re.search(r"Tested (\d+) GPUs:", text)
     verdicts = _VERDICT.findall(text, tested.end()) if tested else []
     DEVICES.check(len(verdicts))
+    for number, _, uuid in listed if len(listed) == len(verdicts) else ():  # else the two number GPUs differently
+        run.state("uuid", uuid, int(number))
     faulty = dict.fromkeys(first + int(number) for number, verdict in verdicts if verdict == "FAULTY")
     run.findings = [it for it in run.findings if it.check != "correctness" or it.device not in faulty]
     for gpu in faulty:

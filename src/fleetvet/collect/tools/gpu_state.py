@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fleetvet.collect.tools.parsed import Parsed
-from fleetvet.model.faults import BAD_COUNTERS
+from fleetvet.model.faults import counter_findings
 from fleetvet.model.keys import INVENTORY, spell_key
-from fleetvet.records import describe_sku
+from fleetvet.records import sku_attribute
 from fleetvet.support.limits import DEVICES
 
 # Paths in nvidia-smi's XML, which SuperBench's inventory keeps too. The errors' names go by generation.
@@ -64,7 +64,7 @@ def report(run: Parsed, gpus: Sequence[Gpu]) -> Parsed:
     DEVICES.check(len(gpus))
     run.measure("gpu_count", len(gpus))
     if all(models := [gpu.facts.get("model") or "" for gpu in gpus]):
-        run.state("gpus", describe_sku(models, "", any(gpu.mig for gpu in gpus)))
+        run.attributes.append(sku_attribute("", models, "", any(gpu.mig for gpu in gpus))._replace(name="gpus"))
     for gpu in gpus:
         for name, value in gpu.facts.items():
             run.state(name, value and (value[-12:].lower() if name == "pci_address" else value), gpu.number)
@@ -79,10 +79,7 @@ def report(run: Parsed, gpus: Sequence[Gpu]) -> Parsed:
 
 def _judge(run: Parsed, gpu: Gpu, gpus: Sequence[Gpu]) -> None:
     name = f"GPU {gpu.number}"
-    for metric, (severity, what, action) in BAD_COUNTERS.items():
-        if count := gpu.readings.get(metric):
-            key = spell_key(INVENTORY, metric)
-            run.find("health", severity, f"{name} {what}", action, gpu.number, metric=key, value=count, reference=0.0)
+    run.findings += counter_findings(gpu.readings, gpu.number, INVENTORY, run.benchmark)
     if gpu.trouble:
         action = "Drain the node and reset the GPU; replace it if that does not help."
         run.find("health", "fail", f"{name} {gpu.trouble}", action, gpu.number)

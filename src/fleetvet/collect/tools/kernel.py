@@ -7,11 +7,13 @@ from datetime import datetime
 from fleetvet.collect.tools.parsed import Parsed
 from fleetvet.collect.tools.text import clean, quote
 from fleetvet.collect.tools.xids import RESEAT, RESET, Meaning, meaning_of
+from fleetvet.model.faults import FROM_BOOT
 from fleetvet.model.keys import KERNEL_LOG
 from fleetvet.records import counted
 
 _PCI_ADDRESS = re.compile(r"[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}", re.IGNORECASE)
 _BOOTS = ("Linux version ", "-- Boot ", "-- Reboot --")
+_EARLY_UPTIME = re.compile(r"\s*\[ *\d{1,2}\.\d+\]")  # under 100 s, before any job has run
 _SOURCES = ("NVRM", "SXid", "amdgpu")
 _XID = re.compile(r"NVRM: Xid \([^)]{0,80}\): (\d+)(.*)")
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.,]+(?:Z|[+-][\d:]+)")
@@ -34,8 +36,10 @@ _OTHER_ERRORS = [
 
 
 def lines_that_matter(text: str) -> Iterator[str]:
-    """Of the last boot."""
-    text = text[max(0, *map(text.rfind, _BOOTS)) :]
+    """The line that starts the last boot, and the GPU drivers' lines since."""
+    if (boot := max(map(text.rfind, _BOOTS))) >= 0:
+        text = text[boot:]
+        yield text[:200].partition("\n")[0]
     if any(source in text for source in _SOURCES):
         yield from (line for line in text.splitlines() if "NVRM" in line or "SXid" in line or "amdgpu" in line)
 
@@ -43,8 +47,11 @@ def lines_that_matter(text: str) -> Iterator[str]:
 def parse(text: str, since: float | None) -> list[Parsed]:
     run = Parsed(KERNEL_LOG, KERNEL_LOG)
     errors: dict[tuple[str, str, Meaning], list[str]] = {}
+    from_boot = any(mark in text for mark in _BOOTS) or bool(_EARLY_UPTIME.match(text))
     for line in lines_that_matter(text):
-        if (error := _error_in(line)) and not _is_before(line, since):
+        if (error := _error_in(line)) and _is_before(line, since):
+            from_boot = False  # leaving the error out must not look like a reboot
+        elif error:
             address = found[0].lower() if (found := _PCI_ADDRESS.search(line)) else ""
             errors.setdefault((address, *error), []).append(line)
     for (address, name, meaning), lines in errors.items():
@@ -53,8 +60,11 @@ def parse(text: str, since: float | None) -> list[Parsed]:
         message = (
             f"{label}{f' at PCI {address}' * bool(address)}, {meaning.what} ({counted(len(lines), 'time')}): {line}"
         )
-        run.find("health", meaning.severity, message, meaning.action, metric=f"{KERNEL_LOG}/{name}", value=len(lines))
+        about = {"metric": f"{KERNEL_LOG}/{name}", "value": len(lines), "pci_address": address or None}
+        run.find("health", meaning.severity, message, meaning.action, None, **about)
     run.measure("error_count", sum(map(len, errors.values())))
+    if from_boot:
+        run.measure(FROM_BOOT, 1)
     if re.search(r"NVRM: X(i(d( (\([^)\n]*(\):? ?\d*)?)?)?)?)?\Z", text[-100:]):
         run.lacks("the end of an Xid error", text)
     return [run]

@@ -107,6 +107,7 @@ def dead_findings(comparisons: Sequence[Comparison], fleet: Fleet, slow: Sequenc
                     column,
                     check="peers",
                     severity="unknown",
+                    loss=1.0,
                     message=f"{without_rank(series.name)}{on_device(series.key.device_kind, series.key.device)} is "
                     f"{fleet.value(row, column):g}, so it measured nothing, where peers or the baseline have a speed",
                     action="Read the benchmark's log on the node, fix the cause and run it again.",

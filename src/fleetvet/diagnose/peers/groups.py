@@ -4,12 +4,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
 from fleetvet.model.fleet import Fleet
-from fleetvet.records import Finding
+from fleetvet.records import Attribute, Finding, Hardware
 from fleetvet.support.arrays import Flags, Indices
 
 FEWEST_PEERS = 5  # below this, a median and a spread say too little
@@ -35,19 +34,28 @@ class Group:
 
 def group_nodes(fleet: Fleet, by: Sequence[str], which: Flags | None = None) -> tuple[list[Group], list[Finding]]:
     """The groups of the nodes that have results (or of `which`), largest first, and the nodes short of a device."""
-    attributes = [_skus(fleet) if name == "sku" else fleet.attribute(name) for name in by]
+    skus = _skus(fleet) if "sku" in by else {}
+    attributes = {name: fleet.attribute(name) for name in by if name != "sku"}
+    attributes |= {"sku": {node: sku.value for node, sku in skus.items()}}
     members: dict[str, list[int]] = defaultdict(list)
     for row in np.flatnonzero(fleet.has_results if which is None else which).tolist():
-        name = " / ".join(filter(None, (values.get(fleet.nodes[row]) for values in attributes)))
+        name = " / ".join(filter(None, (attributes[name].get(fleet.nodes[row]) for name in by)))
         members[name or UNNAMED].append(row)
+    counts, kinds = {}, {}  # by group: its GPUs, and all that sets it apart besides their number
+    for name, rows in members.items():
+        if (sku := skus.get(node := fleet.nodes[rows[0]])) and (hardware := _hardware_of(sku)).gpu_count:
+            counts[name] = hardware.gpu_count
+            kinds[name] = hardware[1:], [attributes[other].get(node) for other in by if other != "sku"]
     findings = []
-    # The count of devices is part of a sku, so a node that lost one would otherwise be the healthy first of its kind.
-    for name in sorted(filter(_device_count, members), key=lambda name: len(members[name])):
+    # The count of GPUs is part of a sku, so a node that lost one would otherwise be the healthy first of its kind.
+    for name in sorted(counts, key=lambda name: len(members[name])):
         size = len(members[name])
-        fuller = [other for other in members if len(members[other]) >= size and _has_fewer_devices(name, other)]
-        if fuller and not _is_half_size(name, fuller[0], size):
-            findings += [_short_of_devices(fleet.nodes[row], name, fuller[0]) for row in members[name]]
-            members[fuller[0]] += members.pop(name)
+        fuller = (other for other in members if kinds.get(other) == kinds[name] and counts[other] > counts[name])
+        usual = next((other for other in fuller if len(members[other]) >= size), None)
+        # Several nodes with 4 of 8 GPUs are a model of their own, not a fault.
+        if usual and not (size > 1 and counts[usual] % counts[name] == 0):
+            findings += [_short_of_gpus(fleet.nodes[row], counts[name], usual, counts[usual]) for row in members[name]]
+            members[usual] += members.pop(name)
     _join_unnamed(members, fleet)
     versions = _versions(fleet)
     groups = []
@@ -58,22 +66,35 @@ def group_nodes(fleet: Fleet, by: Sequence[str], which: Flags | None = None) -> 
     return groups, findings
 
 
-def _skus(fleet: Fleet) -> dict[str, str]:
-    """A tool's log tells only part of a sku, "8x A100" or "A100". Its node joins the commonest sku that fits."""
-    skus = fleet.attribute("sku")
-    for name in ("gpus", "gpu_model"):
-        partial = {node: part for node, part in fleet.attribute(name).items() if node not in skus}
-        fuller = [sku for sku, _ in Counter(skus.values()).most_common()]
-        fitting = {
-            part: next((sku for sku in fuller if _is_part_of(part, sku)), None) for part in set(partial.values())
-        }
-        skus |= {node: fitting[part] or part.replace("NVIDIA ", "") for node, part in partial.items()}
+def _skus(fleet: Fleet) -> dict[str, Attribute]:
+    """A tool's log tells only the GPUs, or only their model. Its node joins the commonest sku that fits."""
+    told: dict[str, dict[str, Attribute]] = {"sku": {}, "gpus": {}, "gpu_model": {}}
+    for item in fleet.attributes:
+        if item.name in told and item.device is None:
+            told[item.name][item.node] = item
+    skus = told.pop("sku")
+    for partial in told.values():
+        examples, sizes = {sku.value: sku for sku in skus.values()}, Counter(sku.value for sku in skus.values())
+        known, fitting = [examples[name] for name, _ in sizes.most_common()], {}
+        for part in {part.value: part for node, part in partial.items() if node not in skus}.values():
+            own = part._replace(value=part.value.replace("NVIDIA ", ""))
+            fitting[part.value] = next((sku for sku in known if _fits(_hardware_of(part), _hardware_of(sku))), own)
+        skus |= {node: fitting[part.value] for node, part in partial.items() if node not in skus}
     return skus
 
 
-def _is_part_of(part: str, sku: str) -> bool:
-    """Drivers before 465 leave the maker out of a model's name."""
-    return f" {part},".replace("NVIDIA ", "") in f" {sku},".replace("NVIDIA ", "")
+def _hardware_of(sku: Attribute) -> Hardware:
+    """Tools report it. A sku that the site wrote is text, in which only a count such as "8x " has a meaning."""
+    if not (hardware := sku.hardware):
+        count = re.search(r"\b([0-9]{1,4})x ", sku.value)
+        before, _, after = sku.value.partition(count[0]) if count else ("", "", sku.value)
+        model, _, host = after.partition(", ")
+        hardware = Hardware(int(count[1]) if count else None, model, before + host)
+    return hardware._replace(gpu_model=hardware.gpu_model.replace("NVIDIA ", ""))  # drivers before 465 leave it out
+
+
+def _fits(part: Hardware, whole: Hardware) -> bool:
+    return part.gpu_model == whole.gpu_model and part.gpu_count in (None, whole.gpu_count) and part.host in whole.host
 
 
 def _join_unnamed(members: dict[str, list[int]], fleet: Fleet) -> None:
@@ -90,29 +111,15 @@ def _join_unnamed(members: dict[str, list[int]], fleet: Fleet) -> None:
             members[larger] += members.pop(smaller)
 
 
-def _has_fewer_devices(name: str, other: str) -> bool:
-    count, other_count = _device_count(name), _device_count(other)
-    return 0 < count < other_count and name.replace(f"{count}x ", f"{other_count}x ", 1) == other
-
-
-def _is_half_size(name: str, other: str, nodes: int) -> bool:
-    """Several nodes with 4 of 8 devices are a model of their own, not a fault."""
-    return nodes > 1 and _device_count(other) % _device_count(name) == 0
-
-
-@cache
-def _device_count(name: str) -> int:
-    return int(found[1]) if (found := re.search(r"\b([0-9]{1,4})x ", name)) else 0
-
-
-def _short_of_devices(node: str, name: str, usual: str) -> Finding:
+def _short_of_gpus(node: str, count: int, group: str, usual: int) -> Finding:
     return Finding(
         node=node,
         check="missing",
         severity="unknown",
-        value=_device_count(name),
-        reference=_device_count(usual),
-        message=f"it has {_device_count(name)} devices, where its peers ({usual}) have {_device_count(usual)}",
+        metric="gpu_count",
+        value=count,
+        reference=usual,
+        message=f"it has {count} devices, where its peers ({group}) have {usual}",
         action="Look for the absent device with lspci and in the kernel log, or give the node a sku of its own.",
     )
 

@@ -18,9 +18,6 @@ class SiteTool(Section):
     parts: OneOrMore[Part] | None = None  # None: after any change
     nightly: bool = True
 
-    def runs_after(self, part: Part) -> bool:
-        return self.parts is None or part in (*self.parts, "other")
-
 
 def _named_once(tools: list[SiteTool]) -> list[SiteTool]:
     if twice := [name for name, times in Counter(tool.name for tool in tools).items() if times > 1]:
@@ -33,6 +30,12 @@ class SiteTools(Section):
 
     tools: Annotated[list[SiteTool], AfterValidator(_named_once)] = []
     passive: bool = True
+
+    def tools_for(self, part: Part | None) -> list[SiteTool]:
+        """The nightly tools for None, else those that test a changed part. Nothing is ruled out by "other"."""
+        if part is None:
+            return [tool for tool in self.tools if tool.nightly]
+        return [tool for tool in self.tools if tool.parts is None or part in (*tool.parts, "other")]
 
 
 class EvidenceRules(Section):
