@@ -34,18 +34,17 @@ def collect(
         unpacked, archives = unpack_archives(sources, lambda: cleanup.enter_context(TemporaryDirectory()))
         found = find(unpacked, readers, skip)
         partitions = compute(partial(read_partition, readers), divide(found, readers), processes=True)
-    entries = [entry for entries in partitions for entry in entries]
-    entries = _without_stray_complaints(entries, found)
+    entries = _drop_stray_findings([entry for partition in partitions for entry in partition], found)
     if archives:
-        entries = [_inside_archive(entry, archives) for entry in entries]
+        entries = [_with_archive_path(entry, archives) for entry in entries]
     fleet = merge(entries, [*(folder.node for folder in found.folders), *expected])
     if not fleet.nodes:
-        nothing = f"{', '.join(map(redact, sources))}: no results that fleetvet can read"
+        no_results = f"{', '.join(map(redact, sources))}: no results that fleetvet can read"
         if any(item.path.lower().endswith((".csv", ".tsv", ".xlsx", ".parquet")) for item in fleet.evidence):
-            nothing += "; a table needs a column named node, and as CSV it must be saved in UTF-8"
-        raise InputError(fleet.findings[0].message if fleet.findings else nothing)
-    ignored = [item.path for item in fleet.evidence if item.status == "ignored"]
-    passed_over = [
+            no_results += "; a table needs a column named node, and as CSV it must be saved in UTF-8"
+        raise InputError(fleet.findings[0].message if fleet.findings else no_results)
+    ignored = [item.path for item in fleet.evidence if item.status == "ignored" and item.path in found.named]
+    unread_sources = [
         Finding(
             node=None,
             check="evidence",
@@ -55,21 +54,21 @@ def collect(
             evidence=path,
         )
         for path in ignored
-        if path in found.named
     ]
-    return replace(fleet, findings=[*fleet.findings, *passed_over, *_listed(fleet, found.named)])
+    return replace(fleet, findings=[*fleet.findings, *unread_sources, *_report_unknown_files(fleet, found.named)])
 
 
-def _without_stray_complaints(entries: list[Entry], found: Found) -> list[Entry]:
-    """A broken file outside the nodes' folders counts where the tools' logs lie loose too: it may be a node's."""
+def _drop_stray_findings(entries: list[Entry], found: Found) -> list[Entry]:
+    """Drop the findings of broken files outside node folders, unless tool logs lie there too: one may be a node's."""
     loose = {file.url for file in found.files if not file.in_node_folder}
-    if any(it.repeatable and it.evidence.reader not in ("", "table") and it.evidence.path in loose for it in entries):
+    logs = (entry.evidence for entry in entries if entry.repeatable)
+    if any(log.reader not in ("", "table") and log.path in loose for log in logs):
         return entries
-    return [it._replace(findings=()) if it.evidence.status == "ignored" else it for it in entries]
+    return [entry._replace(findings=()) if entry.evidence.status == "ignored" else entry for entry in entries]
 
 
-def _listed(fleet: Fleet, named: Collection[str]) -> Iterator[Finding]:
-    """The files that no reader knows. All of them are in the evidence, as `ignored`."""
+def _report_unknown_files(fleet: Fleet, named: Collection[str]) -> Iterator[Finding]:
+    """List the files that no reader knows, per node. The evidence has all of them, as `ignored`."""
     unknown: dict[str | None, list[str]] = defaultdict(list)
     for item in fleet.evidence:
         if item.status == "ignored" and item.path not in named and not is_by_product(item.path):
@@ -80,11 +79,11 @@ def _listed(fleet: Fleet, named: Collection[str]) -> Iterator[Finding]:
         yield Finding(node=node, check="ignored", severity="info", message=message)
 
 
-def _inside_archive(entry: Entry, archives: Mapping[str, str]) -> Entry:
-    """With the archive's name in place of the folder that it was unpacked into."""
+def _with_archive_path(entry: Entry, archives: Mapping[str, str]) -> Entry:
+    """Replace the temporary folder in the entry's paths with the URL of the archive that was unpacked there."""
     for folder, url in archives.items():
         if entry.evidence.path.startswith(f"{folder}/"):
             path = entry.evidence.path.replace(folder, url, 1)
-            findings = [replace(it, message=it.message.replace(folder, url), evidence=path) for it in entry.findings]
+            findings = [replace(old, message=old.message.replace(folder, url), evidence=path) for old in entry.findings]
             return entry._replace(evidence=entry.evidence._replace(path=path), findings=findings)
     return entry

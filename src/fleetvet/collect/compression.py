@@ -18,9 +18,9 @@ MAGIC = tuple(_OPENERS)
 
 
 def unpacking(packed: IO[bytes], uncounted: Callable[[], int] = lambda: 0) -> IO[bytes]:
-    """Of a stream that begins with one of MAGIC. Reading raises ValueError; closing closes `packed`.
+    """Decompress a stream that begins with one of MAGIC. Reading raises ValueError; closing closes `packed`.
 
-    `uncounted` gives the bytes so far that may have been compressed by any ratio.
+    `uncounted` returns how many of the bytes so far are exempt from the limit on the compression ratio.
     """
     return io.BufferedReader(_Unpacking(packed, uncounted), 1 << 16)
 

@@ -23,7 +23,7 @@ def printable(path: str) -> str:
 
 
 def _open_regular(path: str, flags: int) -> int:
-    """A pipe would block, and a device may never end."""
+    """Open only a file or a folder: a pipe would block, and a device may never end."""
     descriptor = os.open(path, flags | os.O_NONBLOCK)
     mode = os.fstat(descriptor).st_mode
     if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
@@ -34,7 +34,7 @@ def _open_regular(path: str, flags: int) -> int:
 
 class File(NamedTuple):
     path: str
-    node: str  # whose it is, going by the path; a file that names its nodes overrules this
+    node: str  # the node that the path suggests; node names inside the file overrule this
     run: str  # the folder of the run that left it
     fs: Any = None  # an fsspec file system, or None for the local disk
     in_node_folder: bool = False
@@ -42,7 +42,7 @@ class File(NamedTuple):
     stop: int | None = None
     content: bytes | None = None  # all of a small file, so that it is opened once
     compressed: bool = False  # it is unpacked as it is read
-    refusal: str = ""  # why it is not opened: it is a folder past a limit
+    refusal: str = ""  # set for a folder that exceeds a limit: why it is not opened
 
     @property
     def name(self) -> str:
@@ -54,7 +54,7 @@ class File(NamedTuple):
 
     @property
     def owner(self) -> str | None:
-        """The node that answers for it even when it cannot be read."""
+        """The node that the file is attributed to even when it cannot be read."""
         return self.node if self.in_node_folder else None
 
     @property
@@ -74,11 +74,11 @@ class File(NamedTuple):
         return unpacking(stream) if self.compressed else stream
 
     def read(self, size: int = -1, limit: Limit = LOG_FILE) -> bytes:
-        """The first `size` bytes, or all. Raises ValueError if all is past the limit."""
+        """The first `size` bytes, or the whole file. Raises ValueError if the whole file exceeds the limit."""
         if self.content is not None and not self.compressed:
             return self.content if size < 0 else self.content[:size]
         if size >= 0 and self.fs is None and not (self.compressed or self.refusal):
-            # Every file's head is read, and a file object would cost as much again.
+            # Every file's head is read, and creating a file object would double the cost.
             descriptor = _open_regular(self.path, os.O_RDONLY)
             try:
                 return os.read(descriptor, size)
@@ -98,7 +98,7 @@ class File(NamedTuple):
         with self.open(buffering=MIB) as stream:
             if position:
                 stream.seek(position - 1)
-                # The piece in which a long line begins is the one that refuses it.
+                # Skip the line that began in an earlier piece; that piece reports it if it is too long.
                 position += len(stream.readline((self.stop or position + longest) - position + 1)) - 1
             while (self.stop is None or position < self.stop) and (line := stream.readline(longest + 1)):
                 if len(line) > longest:

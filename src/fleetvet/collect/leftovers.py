@@ -20,19 +20,19 @@ def is_by_product(path: str) -> bool:
 
 
 def is_foreign(file: File) -> bool:
-    """Its name or place says that it is no tool's result, whatever it quotes."""
+    """True if the name or location shows that the file is not a tool's result, whatever it quotes."""
     return is_by_product(file.plain_path) or bool(_NOT_OUTPUT.search(file.plain_path))
 
 
 def leftover(file: File) -> Reading:
-    """Raises ValueError for a compressed file that is not whole."""
-    if not is_foreign(file) and (cause := _what_is_wrong(file)):
+    """The reading of a file that no reader knows. Raises ValueError for an incomplete compressed file."""
+    if not is_foreign(file) and (cause := _find_damage(file)):
         # Outside a node's folder it may be anything, and only the other files can tell whether it matters.
         return unreadable(file, file.owner, cause, "unreadable" if file.in_node_folder else "ignored")
     return Reading(file, file.owner, status="ignored")
 
 
-def _what_is_wrong(file: File) -> str | None:
+def _find_damage(file: File) -> str | None:
     if file.compressed:
         with file.open() as stream:
             while stream.read(MIB):

@@ -1,4 +1,4 @@
-"""All readings become one matrix. Where several files tell of one benchmark on one node, one of them is believed."""
+"""Merge all readings into one matrix. If several files report one benchmark on one node, only one is used."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -37,14 +37,14 @@ class _Columns:
 
 
 class _Row(NamedTuple):
-    """Per key: room for one node's values, which is used again for the next."""
+    """Scratch arrays with a slot per key. They hold one node's values and are reused for the next."""
 
     values: Floats
     origins: npt.NDArray[np.uint16]
 
 
 def _layout(entry: Entry) -> tuple[int, int]:
-    """Entries with equal keys mostly share the objects that hold them."""
+    """Identify an entry's keys by object, since entries with equal keys mostly share the objects."""
     return id(entry.keys), id(entry.places)
 
 
@@ -56,37 +56,37 @@ def merge(entries: list[Entry], expected: Iterable[str] = ()) -> Fleet:
         (about_fleet if entry.evidence.node is None else by_node[entry.evidence.node]).append(entry)
     nodes = list(dict.fromkeys([*by_node, *expected]))
     columns = _number_columns(entries)
-    filling, believed = Filling(len(nodes), columns.holders), np.zeros(len(columns.keys), dtype=bool)
+    filling, used = Filling(len(nodes), columns.holders), np.zeros(len(columns.keys), dtype=bool)
     scratch = _Row(np.full(len(columns.keys), np.nan), np.zeros(len(columns.keys), dtype=np.uint16))
     findings = [finding for entry in about_fleet for finding in entry.findings]
     attributes: list[Attribute] = []
     only_entries: dict[int, Entry] = {}  # by row
-    for row, (node, own) in enumerate(by_node.items()):
-        if len(own) > MOST_FILES_PER_NODE:
-            raise InputError(f"node {node} has {len(own):,} files; the limit is {MOST_FILES_PER_NODE:,}")
-        if len(own) == 1:
-            only_entries[row] = own[0]
-            findings += own[0].findings
-            attributes += own[0].attributes
+    for row, (node, node_entries) in enumerate(by_node.items()):
+        if len(node_entries) > MOST_FILES_PER_NODE:
+            raise InputError(f"node {node} has {len(node_entries):,} files; the limit is {MOST_FILES_PER_NODE:,}")
+        if len(node_entries) == 1:
+            only_entries[row] = node_entries[0]
+            findings += node_entries[0].findings
+            attributes += node_entries[0].attributes
             continue
-        groups = _most_believed_first(own)
-        own[:] = [entry for group in groups for entry in group]
-        findings += _merge_node(node, groups, columns, *scratch, believed)
-        filling.put(_emptied(scratch, row, np.concatenate(list(map(columns.of, own)))))
+        groups = _group_by_priority(node_entries)
+        node_entries[:] = [entry for group in groups for entry in group]
+        findings += _merge_node(node, groups, columns, *scratch, used)
+        filling.put(_take_cells(scratch, row, np.concatenate(list(map(columns.of, node_entries)))))
         # What the site states in a table overrules what a tool reports.
-        rising = sorted(own, key=lambda entry: entry.evidence.reader != "table")[::-1]
-        latest = {(item.name, item.device_kind, item.device): item for entry in rising for item in entry.attributes}
+        ordered = sorted(node_entries, key=lambda entry: entry.evidence.reader != "table")[::-1]
+        latest = {(item.name, item.device_kind, item.device): item for entry in ordered for item in entry.attributes}
         attributes += latest.values()
     for _, alike in groupby(only_entries, lambda row: (row // _BATCH_ROWS, _layout(only_entries[row]))):
         rows = list(alike)
-        believed[where := columns.of(only_entries[rows[0]])] = True
+        used[where := columns.of(only_entries[rows[0]])] = True
         filling.put_rows(np.array(rows), where, np.array([only_entries[row].values for row in rows]))
-    evidence = [entry.evidence for own in (*by_node.values(), about_fleet) for entry in own]
-    keys, matrix = list(compress(columns.keys, believed)), filling.done().only_columns(believed)
+    evidence = [entry.evidence for node_entries in (*by_node.values(), about_fleet) for entry in node_entries]
+    keys, matrix = list(compress(columns.keys, used)), filling.done().only_columns(used)
     return Fleet(nodes, keys, matrix, evidence, attributes, findings)
 
 
-def _emptied(scratch: _Row, row: int, touched: Indices) -> Cells:
+def _take_cells(scratch: _Row, row: int, touched: Indices) -> Cells:
     touched = touched[~np.isnan(scratch.values[touched])]
     cells = Cells(np.full(len(touched), row), touched, scratch.values[touched], scratch.origins[touched])
     scratch.values[touched] = np.nan
@@ -115,7 +115,7 @@ def _number_columns(entries: list[Entry]) -> _Columns:
     return _Columns(list(column_of), of_layout, holders, benchmarks, benchmark_of, is_sensor)
 
 
-def _most_believed_first(entries: list[Entry]) -> list[list[Entry]]:
+def _group_by_priority(entries: list[Entry]) -> list[list[Entry]]:
     """The newest run first, and within a run the raw files before their digests."""
     groups: dict[tuple[str, int], list[Entry]] = defaultdict(list)
     for entry in entries:
@@ -127,36 +127,36 @@ def _most_believed_first(entries: list[Entry]) -> list[list[Entry]]:
 
 
 def _time_of(group: list[Entry]) -> float:
-    """The earliest, since a file that records no time has the later time of its copying."""
+    """The group's earliest time, since a file that records no time has the later time at which it was copied."""
     return min(entry.evidence.measured_at for entry in [entry for entry in group if entry.keys] or group)
 
 
 def _merge_node(
-    node: str, groups: list[list[Entry]], columns: _Columns, row: Floats, origin: np.ndarray, believed: Flags
+    node: str, groups: list[list[Entry]], columns: _Columns, row: Floats, origin: np.ndarray, used: Flags
 ) -> list[Finding]:
-    """Fills `row`, `origin` and `believed`, and returns the findings that still stand."""
+    """Fill `row`, `origin` and `used`, and return the findings that still apply."""
     findings: list[Finding] = []
-    owner = np.full(len(columns.benchmarks), -1)  # per benchmark, the group that is believed
+    owner = np.full(len(columns.benchmarks), -1)  # per benchmark, the group whose values are used
     first = 0
     for number, group in enumerate(groups):
         where = np.concatenate(list(map(columns.of, group)))
         values = np.concatenate([entry.values for entry in group])
         source = np.repeat(np.arange(len(group)), [len(entry.values) for entry in group])
         measured = ~np.isnan(values)
-        told_by = owner[columns.benchmark_of[where]]
-        new = measured & (told_by < 0)
-        believed[where[told_by < 0]] = True
+        owners = owner[columns.benchmark_of[where]]
+        new = measured & (owners < 0)
+        used[where[owners < 0]] = True
         row[where[new]], origin[where[new]] = values[new], first + source[new]
         rivals = [
             earlier
             for earlier, other in enumerate(groups[:number])
             if other[0].run != group[0].run and abs(_time_of(other) - _time_of(group)) < SAME_TIME_SECONDS
         ]
-        contested = (new | (measured & np.isin(told_by, rivals))) if rivals else new
+        contested = (new | (measured & np.isin(owners, rivals))) if rivals else new
         if (differing := np.flatnonzero(contested & (row[where] != values) & ~columns.is_sensor[where])).size:
             column = where[differing[0]]
             kept = [entry for entries in groups for entry in entries][origin[column]]
-            findings.append(_told_twice(node, columns.keys[column], kept, group[source[differing[0]]]))
+            findings.append(_conflict_finding(node, columns.keys[column], kept, group[source[differing[0]]]))
         older_run = group[0].run != groups[0][0].run
         if rivals or not (older_run and measured.any() and not new.any()):
             findings += [
@@ -175,8 +175,8 @@ def _owner_of(finding: Finding, columns: _Columns, owner: Indices) -> int:
     return -1 if finding.benchmark is None or benchmark is None else int(owner[benchmark])
 
 
-def _told_twice(node: str, key: str, one: Entry, other: Entry) -> Finding:
-    places = " and ".join(dict.fromkeys([one.evidence.path, other.evidence.path]))
+def _conflict_finding(node: str, key: str, kept: Entry, other: Entry) -> Finding:
+    places = " and ".join(dict.fromkeys([kept.evidence.path, other.evidence.path]))
     return Finding(
         node=node,
         check="evidence",

@@ -26,7 +26,7 @@ from fleetvet.support.nodesets import is_plain
 from fleetvet.support.urls import redact
 
 NODE = "{node}"
-_PACK = (  # is given the path, its folder and its name
+_PACK = (  # a shell script; its arguments are the path, its folder and its name
     'if [ -d "$1" ]; then exec tar -C "$1" -chf - .; elif [ -e "$1" ]; then exec tar -C "$2" -chf - "./$3"; fi; '
     'echo "$1: No such file or folder" >&2; exit 2'
 )
@@ -53,8 +53,8 @@ def on_node(pattern: str, node: str) -> tuple[str, str]:
 def check_pattern(pattern: str, nodes: Sequence[str]) -> None:
     if not nodes:
         raise InputError(f"{redact(pattern)}: list the nodes under `nodes` in the configuration")
-    if odd := [node for node in nodes if not is_plain(node)]:
-        raise InputError(f"{redact(pattern)}: {odd[0]!r} is not a host name")
+    if invalid := [node for node in nodes if not is_plain(node)]:
+        raise InputError(f"{redact(pattern)}: {invalid[0]!r} is not a host name")
     if urlsplit(pattern).password:
         raise InputError(f"{redact(pattern)}: SSH uses your keys, so take the password out")
     if not urlsplit(pattern).path.strip("/"):
@@ -82,10 +82,10 @@ def _copy(pattern: str, node: str, settings: Ssh, folder: Path) -> Copy:
         try:
             is_folder = _unpack(command, settings.deadline, folder)
             return Copy(node, host + (path if is_folder else parent), folder, "")
-        except (tarfile.TarError, OSError) as bad:
-            if isinstance(bad, OSError) and bad.errno in (errno.ENOSPC, errno.EDQUOT):  # no fault of the node's
-                raise OSError(bad.errno, bad.strerror, tempfile.gettempdir()) from bad
-            error = f"its archive cannot be unpacked: {bad}"
+        except (tarfile.TarError, OSError) as failure:
+            if isinstance(failure, OSError) and failure.errno in (errno.ENOSPC, errno.EDQUOT):  # our disk is full
+                raise OSError(failure.errno, failure.strerror, tempfile.gettempdir()) from failure
+            error = f"its archive cannot be unpacked: {failure}"
             break
         except NoAnswer as failure:
             error = str(failure)
@@ -96,11 +96,11 @@ def _copy(pattern: str, node: str, settings: Ssh, folder: Path) -> Copy:
 
 
 def _unpack(command: Sequence[str], seconds: float, folder: Path) -> bool:
-    """Whether the source was a folder."""
+    """Run the command and unpack its output into `folder`. Return whether the source was a folder."""
     with tempfile.TemporaryFile() as packed:
         run_into(packed, command, Deadline.after(seconds))
         with tarfile.open(fileobj=packed, mode="r:") as archive:
-            members = [it for it in archive if it.isfile() or it.isdir() or it.islnk()]
+            members = [member for member in archive if member.isfile() or member.isdir() or member.islnk()]
             if sum(member.size for member in members) > MOST_OUTPUT_BYTES:
                 raise tarfile.TarError(f"it holds more than {MOST_OUTPUT_BYTES >> 30} GiB")
             archive.extractall(folder, members, filter="data")

@@ -1,4 +1,4 @@
-"""Compressed files, and tar archives of a run."""
+"""Unpacking tar archives of a run, which may be compressed."""
 
 import os
 import re
@@ -12,14 +12,7 @@ from fleetvet.collect.files import File
 from fleetvet.support.errors import InputError
 from fleetvet.support.limits import ARCHIVE_MEMBERS, FOLDER_DEPTH, MIB, UNPACKED
 
-__all__ = ["ARCHIVE", "MAGIC", "decompress", "extract"]
-
 ARCHIVE = re.compile(r"\.(tar(\.(gz|bz2|xz|zst))?|tgz|tbz2|txz)\Z", re.IGNORECASE)
-
-
-def decompress(file: File) -> File:
-    """The same file, unpacked whenever it is read."""
-    return file._replace(compressed=True)
 
 
 def extract(archive: File, into: str) -> None:
@@ -30,14 +23,14 @@ def extract(archive: File, into: str) -> None:
         with (
             archive.open() as packed,
             unpacking(packed, lambda: in_small_files) if archive.read(8).startswith(MAGIC) else packed as stream,
-            # With ignore_zeros it reads on to the stream's end, where a codec notices a cut.
+            # ignore_zeros makes tarfile read to the end of the stream, where the codec detects truncation.
             tarfile.open(fileobj=stream, mode="r|", ignore_zeros=True) as tar,
         ):
             for number, member in enumerate(tar, 1):
                 UNPACKED.check(total := total + member.size)
                 ARCHIVE_MEMBERS.check(number)
                 FOLDER_DEPTH.check(member.name.count("/"))
-                # The nodes' inventories are nearly the same, and xz packs them a thousandfold.
+                # Small files are exempt from the ratio limit: xz packs near-identical inventories a thousandfold.
                 in_small_files += member.size if member.size <= MIB else 0
                 has_links |= member.issym() or member.islnk()
                 if _is_plain(member) and not has_links:
@@ -56,7 +49,7 @@ def _is_plain(member: tarfile.TarInfo) -> bool:
 
 
 def _write_plain(tar: tarfile.TarFile, member: tarfile.TarInfo, path: str, make_folder: Callable[[str], None]) -> None:
-    """Without links no path can lead outside, and tarfile's check of that takes most of the time of small files."""
+    """Skip tarfile's path check, which dominates the time for small files: without links, no path leads outside."""
     make_folder(path if member.isdir() else os.path.dirname(path))
     if content := tar.extractfile(member):
         with open(path, "wb") as file:

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from fleetvet.collect.compression import MAGIC
 from fleetvet.collect.files import HEAD_BYTES, File
 from fleetvet.collect.leftovers import leftover
-from fleetvet.collect.packed import ARCHIVE, MAGIC, decompress
+from fleetvet.collect.packed import ARCHIVE
 from fleetvet.collect.plugins import with_plugins
 from fleetvet.collect.reading import Reader, Reading, unreadable
 from fleetvet.collect.sources import Found, NodeFolder, files_in
@@ -38,7 +39,7 @@ class Entry(NamedTuple):
     findings: Sequence[Finding]
     attributes: Sequence[Attribute]
     repeatable: bool = False
-    places: npt.NDArray[np.int32] | None = None  # of the values in `keys`, where those are a whole partition's
+    places: npt.NDArray[np.int32] | None = None  # each value's index in `keys`, if a whole partition shares `keys`
 
 
 def divide(found: Found, readers: Sequence[Reader]) -> list[list[Unit]]:
@@ -49,7 +50,7 @@ def divide(found: Found, readers: Sequence[Reader]) -> list[list[Unit]]:
         with suppress(OSError, ValueError):  # reading it reports the error
             size = file.size()
             if size > PARTITION_BYTES:
-                next(file.lines(), None)  # or each piece of one endless line would be searched for its end
+                next(file.lines(), None)  # refuse an endless line here, or every piece would search for its end
                 reader = _reader_by_content(file.read(HEAD_BYTES), readers)
         if reader and reader.splittable:
             step = ceil(size / ceil(size / PARTITION_BYTES))
@@ -74,20 +75,23 @@ def read_partition(readers: Sequence[Reader], units: list[Unit]) -> list[Entry]:
         entries += _read_files(files_in(unit, readers) if isinstance(unit, NodeFolder) else unit, readers)
     # Equal layouts become one object, which is sent back and looked up once.
     layouts: dict[tuple[str, ...], tuple[str, ...]] = {}
-    entries = [it._replace(keys=layouts.setdefault(it.keys, it.keys)) if it.repeatable else it for it in entries]
+    for index, entry in enumerate(entries):
+        if entry.repeatable:
+            entries[index] = entry._replace(keys=layouts.setdefault(entry.keys, entry.keys))
     return _with_shared_keys(entries)
 
 
 def _with_shared_keys(entries: list[Entry]) -> list[Entry]:
-    """Where nodes differ in their keys, numbers are sent back in place of a copy of each node's text."""
-    layouts = {id(it.keys): it.keys for it in entries if it.keys and not it.repeatable}
+    """If nodes differ in their keys, send back indices into one shared tuple instead of each node's own strings."""
+    layouts = {id(entry.keys): entry.keys for entry in entries if entry.keys and not entry.repeatable}
     if len(layouts) <= _FEW_LAYOUTS:
         return entries
     place_of = numbering()
     places = {identity: numbers_of(keys, place_of).astype(np.int32) for identity, keys in layouts.items()}
     shared = tuple(place_of)
     return [
-        it._replace(keys=shared, places=places[id(it.keys)]) if it.keys and not it.repeatable else it for it in entries
+        entry._replace(keys=shared, places=places[id(entry.keys)]) if entry.keys and not entry.repeatable else entry
+        for entry in entries
     ]
 
 
@@ -120,7 +124,7 @@ def _reader_of(file: File, readers: Sequence[Reader]) -> tuple[File, Reader | No
         file = file._replace(content=head)
     reader = _reader_by_content(head, readers)
     if reader is None and head.startswith(MAGIC) and not ARCHIVE.search(file.path):
-        file = decompress(file)
+        file = file._replace(compressed=True)
         reader = _reader_by_content(file.read(HEAD_BYTES), readers)
     return file, reader or _reader_by_path(file, readers)
 
@@ -131,8 +135,8 @@ def _reader_by_content(head: bytes, readers: Sequence[Reader]) -> Reader | None:
 
 
 def _reader_by_path(file: File, readers: Sequence[Reader]) -> Reader | None:
-    path = file.plain_path
-    return next((it for it in with_plugins(readers) if it.usual_path and it.usual_path.search(path)), None)
+    path, candidates = file.plain_path, with_plugins(readers)
+    return next((reader for reader in candidates if reader.usual_path and reader.usual_path.search(path)), None)
 
 
 def _entry(reading: Reading, reader: Reader | None) -> Entry:

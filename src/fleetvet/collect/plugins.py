@@ -10,7 +10,7 @@ from fleetvet.collect.vetting import guarded, vetted
 from fleetvet.support.errors import InputError
 
 GROUP = "fleetvet.readers"
-# Marks their place among the readers. Looking for them takes time, so it waits until a file gets that far.
+# Marks the plugins' place among the readers. Finding them is slow, so that waits until a file gets this far.
 PLUGINS = Reader("plugins", recognises=bool, read=list)
 
 
@@ -30,7 +30,7 @@ def installed() -> list[Reader]:
     for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.name):
         try:
             reader = entry.load()
-        except Exception as error:  # to go on without it would pass the nodes that it fails
+        except Exception as error:  # skipping the plugin would pass nodes that it would have failed
             raise InputError(f"the reader {entry.name} ({entry.value}) cannot be loaded: {error!r}") from error
         if not isinstance(reader, Reader):
             raise InputError(f"the reader {entry.name} ({entry.value}) is not a fleetvet.collect.reading.Reader")

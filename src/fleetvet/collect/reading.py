@@ -33,17 +33,17 @@ class Reading(NamedTuple):
 @dataclass(frozen=True)
 class Reader:
     name: str
-    # Is given the first HEAD_BYTES of a file.
+    # Called with the first HEAD_BYTES of a file.
     recognises: Callable[[bytes], object]
     # Returns readings, or whatever `combine` takes. A ValueError or OSError makes the file unreadable evidence.
     read: Callable[[File], Any]
-    # Is given what `read` returned for all of one node's files, and None for each that was unreadable.
+    # Called with what `read` returned for each of one node's files, or None for an unreadable one.
     combine: Callable[[list[tuple[File, Any]]], Iterable[Reading]] | None = None
-    # Where the tool puts these files. One that lies there is read even if not recognised: it is damaged, not foreign.
+    # Where the tool puts these files. An unrecognised file there is still read, since it must be a damaged one.
     usual_path: re.Pattern[str] | None = None
     # The folders that must hold such a file, and its name.
     required_in: tuple[re.Pattern[str], str] | None = None
-    # 1 or more for a digest of other files. Where one run left both, the lower level is believed.
+    # 1 or more for a digest of other files. If one run left both, the lower level is used.
     digest_level: int = 0
     # Has a record per line, so that a large file can be read in pieces.
     splittable: bool = False

@@ -21,21 +21,21 @@ def with_rounds_joined(entries: list[Entry]) -> list[Entry]:
     in_groups = [index for index, entry in enumerate(entries) if entry.evidence.group]
     for index in sorted(in_groups, key=lambda index: -entries[index].evidence.measured_at):
         entry, evidence = entries[index], entries[index].evidence
-        first = entry.keys and entry.keys[0 if entry.places is None else entry.places[0]]
-        benchmark = first.partition("/")[0] if first else next((it.benchmark for it in entry.findings), "")
-        last = newest.setdefault(evidence.node, entry)
-        again = newest.setdefault((evidence.node, frozenset(evidence.group), benchmark), entry)
-        if _is_later_run(again, entry, SAME_TIME_SECONDS):
+        key = entry.keys and entry.keys[0 if entry.places is None else entry.places[0]]
+        benchmark = key.partition("/")[0] if key else next((finding.benchmark for finding in entry.findings), "")
+        newest_of_node = newest.setdefault(evidence.node, entry)
+        newest_of_group = newest.setdefault((evidence.node, frozenset(evidence.group), benchmark), entry)
+        if _is_later_run(newest_of_group, entry, SAME_TIME_SECONDS):
             joined[index] = entry._replace(
                 evidence=evidence._replace(group=()), keys=(), places=None, values=entry.values[:0], findings=()
             )
-        elif not _is_later_run(last, entry, ROUNDS_SECONDS):
-            joined[index] = entry._replace(run=f"{last.run}#groups")
+        elif not _is_later_run(newest_of_node, entry, ROUNDS_SECONDS):
+            joined[index] = entry._replace(run=f"{newest_of_node.run}#groups")
     return joined
 
 
-def _is_later_run(one: Entry, other: Entry, seconds: float) -> bool:
-    return one.run != other.run and one.evidence.measured_at - other.evidence.measured_at >= seconds
+def _is_later_run(entry: Entry, other: Entry, seconds: float) -> bool:
+    return entry.run != other.run and entry.evidence.measured_at - other.evidence.measured_at >= seconds
 
 
 def with_samples(entries: list[Entry]) -> list[Entry]:
@@ -59,12 +59,12 @@ def _number_samples(layouts: Sequence[Layout]) -> Sequence[Layout]:
     keys = list(chain.from_iterable(layouts))
     if len(set(keys)) == len(keys):
         return layouts
-    series = [_series_of(key) for key in keys]
-    totals, seen = Counter(series), Counter[tuple[str, str]]()
-    for index, one in enumerate(series):
-        if totals[one] > 1 and one[0] not in (INVENTORY, *STATES):  # a state has no samples: the last one counts
-            keys[index] = spell_key(*one, sample=seen[one])
-            seen[one] += 1
+    all_series = [_series_of(key) for key in keys]
+    totals, seen = Counter(all_series), Counter[tuple[str, str]]()
+    for index, series in enumerate(all_series):
+        if totals[series] > 1 and series[0] not in (INVENTORY, *STATES):  # a state has no samples: the last one counts
+            keys[index] = spell_key(*series, sample=seen[series])
+            seen[series] += 1
     numbered = iter(keys)
     return [tuple(islice(numbered, len(layout))) for layout in layouts]
 

@@ -1,4 +1,4 @@
-"""From the sources that a user names to files, and whose each file is."""
+"""Finding the files in the sources that a user names, and the node that each file belongs to."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from fleetvet.support.urls import absolute, is_url, open_filesystem, redact
 
 _UNDER_NODES = re.compile(r"(.*)(?:\A|/)nodes/(?!nodes/)([^/]+)/", re.DOTALL)
 _UNDER_BENCHMARKS = re.compile(r"(.*)/([^/]+)/benchmarks/[^/]+/rank[^/]+/", re.DOTALL)
-# Names that every node's file has, so that the folder is what tells the node.
+# Every node has files with these names, so the folder identifies the node.
 _COMMON_NAMES = {"results-summary.json", "results.json", "sys_info.json", "monitor.jsonl"}
 _STORE_MARKER = "fleetvet-store.json"
 
@@ -34,7 +34,7 @@ class NodeFolder(NamedTuple):
 class Found(NamedTuple):
     folders: list[NodeFolder]
     files: list[File]
-    named: set[str]  # the URLs of files that the user gave by name, which must not be passed over
+    named: set[str]  # the URLs of files that the user gave by name, which must not be skipped silently
 
 
 def find(sources: Sequence[str], readers: Sequence[Reader], skip: Collection[str] = ()) -> Found:
@@ -61,7 +61,8 @@ def find(sources: Sequence[str], readers: Sequence[Reader], skip: Collection[str
                     children[:] = [child for child in children if f"{folder}/{child}" not in skip]
                     if folder.rpartition("/")[2] == "nodes":
                         # nodes.tar.gz unpacks to nodes/nodes/NAME.
-                        folders.update((NodeFolder(f"{folder}/{it}", fs), None) for it in children if it != "nodes")
+                        nodes = (child for child in children if child != "nodes")
+                        folders.update((NodeFolder(f"{folder}/{node}", fs), None) for node in nodes)
                         children[:] = {"nodes"}.intersection(children)
                     paths_here = (f"{folder}/{name}" for name in _with_required(folder, names, readers))
                     files.update((_file_at(here, fs, refusal), None) for here in paths_here if here not in skip)
@@ -71,7 +72,7 @@ def find(sources: Sequence[str], readers: Sequence[Reader], skip: Collection[str
 
 
 def unpack_archives(sources: Sequence[str], scratch: Callable[[], str]) -> tuple[list[str], dict[str, str]]:
-    """The sources with a folder for each tar archive, and by folder the archive's URL."""
+    """Return the sources with each tar archive replaced by a folder, and each such folder's archive URL."""
     plain, archives = [], dict[str, str]()
     for source in sources:
         if not ARCHIVE.search(source.partition("?")[0] if is_url(source) else source):
@@ -79,7 +80,7 @@ def unpack_archives(sources: Sequence[str], scratch: Callable[[], str]) -> tuple
             continue
         fs, paths, _ = _expand(source)
         for archive in (_file_at(path, fs) for path in paths):
-            # Named as the archive, which may be all that tells the node.
+            # Name the folder after the archive, whose name may be the only sign of the node.
             parents = f"nodes/{archive.node}/" if archive.in_node_folder else "nodes/" * archive.run.endswith("/nodes")
             folder = f"{scratch()}/{parents}{ARCHIVE.sub('', archive.name) or 'archive'}"
             extract(archive, folder)
@@ -117,7 +118,7 @@ def _expand(source: str) -> tuple[Any, list[str], bool]:
 
 
 def _why_absent(fs: Any, path: str) -> str:
-    """fsspec takes a server that does not answer for a file that is not there."""
+    """fsspec reports an unreachable server as a missing file, so look for the real cause."""
     try:
         if fs is not None:
             fs.info(path)

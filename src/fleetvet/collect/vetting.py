@@ -1,4 +1,4 @@
-"""What any reader gives must be fit for the later stages, and its failure on one file must spare the others."""
+"""Check that each reader's output is valid for later stages, and keep a failure on one file from affecting others."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -41,14 +41,14 @@ def check_node(name: str) -> None:
 
 
 def _read(read: Callable[[File], Iterable[Reading]], file: File) -> list[Reading]:
-    return list(_fit(read(file), check_keys))
+    return list(_check_readings(read(file), check_keys))
 
 
 def _combine(combine: Callable[[Any], Iterable[Reading]], files: list[tuple[File, Any]]) -> Iterator[Reading]:
-    return _fit(combine(files), _check_usual_keys)
+    return _check_readings(combine(files), _check_usual_keys)
 
 
-def _fit(readings: Iterable[Reading], check_layout: Callable[[tuple[str, ...]], None]) -> Iterator[Reading]:
+def _check_readings(readings: Iterable[Reading], check_layout: Callable[[tuple[str, ...]], None]) -> Iterator[Reading]:
     layout = None
     for reading in readings:
         try:
@@ -57,7 +57,7 @@ def _fit(readings: Iterable[Reading], check_layout: Callable[[tuple[str, ...]], 
             yield unreadable(reading.file, reading.file.owner, str(error))
             continue
         try:
-            if reading.keys is not layout:  # the lines of one file share theirs
+            if reading.keys is not layout:  # the lines of one file share their keys
                 check_layout(tuple(reading.keys))
                 layout = reading.keys
             _check_details(reading)
@@ -72,13 +72,14 @@ def _check_details(reading: Reading) -> None:
     for host in reading.group:
         check_node(host)
     for attribute in reading.attributes:
-        _check_told(attribute.device, attribute.name, attribute.value, attribute.device_kind)
-    for it in reading.findings:
-        METRICS.check(abs(it.metric_count or 0))
-        _check_told(it.device, it.message, it.action, it.check, it.benchmark, it.metric, it.device_kind, it.part)
+        _check_fields(attribute.device, attribute.name, attribute.value, attribute.device_kind)
+    for finding in reading.findings:
+        METRICS.check(abs(finding.metric_count or 0))
+        names = (finding.check, finding.benchmark, finding.metric, finding.device_kind, finding.part)
+        _check_fields(finding.device, finding.message, finding.action, *names)
 
 
-def _check_told(device: int | None, *texts: str | None) -> None:
+def _check_fields(device: int | None, *texts: str | None) -> None:
     if device is not None:
         DEVICE_NUMBER.check(abs(device))
     for text in texts:

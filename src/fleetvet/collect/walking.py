@@ -1,4 +1,4 @@
-"""Listing a tree of folders, whose links are followed."""
+"""Listing a tree of folders, following links."""
 
 import glob
 import os
@@ -11,7 +11,7 @@ from fleetvet.support.limits import FOLDER_DEPTH, NESTED_LINKS
 
 class Listing(NamedTuple):
     folder: str
-    children: list[str]  # the walk leaves out those that are removed from it
+    children: list[str]  # remove a name from this list to keep the walk out of that folder
     names: list[str]
     refusal: str = ""  # why `names`, which are folders, were not listed
 
@@ -39,7 +39,7 @@ def walk(top: str, fs: Any) -> Iterator[Listing]:
 
 
 def local_glob(pattern: str) -> Iterator[str]:
-    """As `glob`, whose own ** would go round a loop of links."""
+    """Like `glob`, but ** does not follow a loop of links."""
     before, recursive, after = f"{pattern}/".partition("/**/")
     if not recursive:
         yield from glob.iglob(pattern)
@@ -61,15 +61,15 @@ class _Links:
 
     def __init__(self) -> None:
         self.nested = 0
-        self._lies_in: dict[str, str] = {}  # by link, the real path of its folder
+        self._real_parent: dict[str, str] = {}  # by link, the real path of its folder
 
     def loops(self, folder: str, child: str) -> bool:
-        """The child leads back to a folder that the walk came through, or to one above that."""
+        """True if the child links back to a folder that the walk came through, or to one above that."""
         if not os.path.islink(path := f"{folder}/{child}"):
             return False
-        self._lies_in[path] = os.path.realpath(folder)
+        self._real_parent[path] = os.path.realpath(folder)
         above = (path.rsplit("/", up)[0] for up in range(path.count("/")))
-        passed = [self._lies_in[link] for link in above if link in self._lies_in]
+        passed = [self._real_parent[link] for link in above if link in self._real_parent]
         self.nested += len(passed) > 1
         target = f"{os.path.realpath(path).rstrip('/')}/"
         return any(f"{real}/".startswith(target) for real in passed)

@@ -36,13 +36,12 @@ def read_record(file: File, record: dict[str, Any]) -> Reading:
         raise ValueError(f'"node" must be a name, not {node!r:.40}')
     node = str(node).strip()
     METRICS.check(len(record))
-    facts = [key for key in record if "/" not in key and is_fact(key)]
+    facts = [key for key in record if "/" not in key and is_fact(key)]  # the first test spares most calls
     attributes = [Attribute(node, key, _as_text(value)) for key in facts if (value := record.pop(key)) is not None]
     if set(map(type, record.values())) <= {float, int}:
         with suppress(OverflowError):
-            return Reading(
-                file, node, tuple(record), np.fromiter(record.values(), float, len(record)), attributes=attributes
-            )
+            values = np.fromiter(record.values(), float, len(record))
+            return Reading(file, node, tuple(record), values, attributes=attributes)
     numbers = {}
     for key, value in record.items():
         try:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _OBJECT = re.compile(rb'\{.*?"(?:traceEvents|deviceProperties|distributedInfo)"\s*:\s*[\[{]', re.DOTALL)
 _BARE_ARRAY = re.compile(rb'\[\s*\{(?=.*?"ph"\s*:\s*"[A-Za-z]")(?=.*?"pid"\s*:)', re.DOTALL)
 _MOST_SAMPLES = 999_000  # a key has six digits for the sample
-_SINCE_EPOCH_NS = range(10**18, 2**63)  # from 2001 on; less counts from some other start
+_SINCE_EPOCH_NS = range(10**18, 2**63)  # from 2001 on; a smaller time is not counted from the epoch
 
 
 def _recognises(head: bytes) -> object:
@@ -56,7 +56,7 @@ def _combine(files: "list[tuple[File, Trace | str | None]]") -> Iterator[Reading
         elif trace.devices:
             yield _measured(file, trace, recorder)
         else:
-            # Beside a trace that does show the devices, this is a host process such as a data loader.
+            # If another trace does show devices, this one is from a host process such as a data loader.
             action = "Record it with ProfilerActivity.CUDA, or take it out of the sources."
             empty = _finding(file, file.owner, "info" if any_measured else "unknown", NO_DEVICE_EVENTS, action)
             yield Reading(file, file.owner, findings=[empty])
@@ -65,7 +65,7 @@ def _combine(files: "list[tuple[File, Trace | str | None]]") -> Iterator[Reading
 def _measured(file: File, trace: "Trace", recorder: "Recorder") -> Reading:
     node, first_sample = file.node, 0
     if trace.host and not file.in_node_folder:
-        # The host's other traces are combined apart, so only the name can keep their samples from meeting.
+        # The host's other traces are combined separately, so the file name must keep their sample numbers apart.
         node, first_sample = trace.host, zlib.crc32(ascii(file.name).encode()) % _MOST_SAMPLES
     breakdowns = [device.breakdown for device in trace.devices]
     measurements, attributes = recorder.record(node, breakdowns, first_sample)

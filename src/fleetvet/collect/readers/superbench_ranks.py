@@ -33,7 +33,7 @@ class Plan(NamedTuple):
 
     keys: tuple[str, ...]
     positions: Indices
-    reduced: list[tuple[str, Indices]]  # for the last keys
+    reduced: list[tuple[str, Indices]]  # the reducer and its positions for each of the last keys
 
     def values(self, flat: Floats) -> Floats:
         if not self.reduced:
@@ -42,7 +42,7 @@ class Plan(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def plan_keys(ranks: tuple[tuple[int, tuple[Shape, ...]], ...], several_ranks: bool, all_well: bool) -> list[Plan]:
+def plan_keys(ranks: tuple[tuple[int, tuple[Shape, ...]], ...], several_ranks: bool, all_succeeded: bool) -> list[Plan]:
     """A plan for each (rank number, shapes). Keys are those of SuperBench's summary, but with the real rank."""
     holders: dict[tuple[str, str], list[tuple[int, int, int]]] = defaultdict(list)  # (file, position, runs)
     reduce_ops: dict[tuple[str, str], str | None] = {}
@@ -64,7 +64,7 @@ def plan_keys(ranks: tuple[tuple[int, tuple[Shape, ...]], ...], several_ranks: b
                 reduced[held[0][0]].append((spell_key(benchmark, metric, None, sample), name, positions))
             continue
         # A metric that one rank alone reports has no rank, unless the others may have lost it by failing.
-        ranked = several_ranks and (len(held) > 1 or not (all_well or without_rank(metric) != metric))
+        ranked = several_ranks and (len(held) > 1 or not (all_succeeded or without_rank(metric) != metric))
         for file, start, runs in held:
             rank = ranks[file][0] if ranked else None
             plain[file] += [(spell_key(benchmark, metric, rank, samples[run]), start + run) for run in range(runs)]

@@ -34,7 +34,7 @@ class Item(msgspec.Struct, gc=False):
 class Rank(NamedTuple):
     file: File
     number: int
-    items: list[Item | None] | None  # an item is None when its launch failed; all is None for an unreadable file
+    items: list[Item | None] | None  # None for an unreadable file; an item is None when its launch failed
 
     @property
     def succeeded(self) -> bool:
@@ -48,7 +48,7 @@ def read(file: File) -> list[Item | None]:
     items = decode(data := file.read(limit=JSON_FILE), _DECODER)
     if not items:
         raise ValueError("it lists no result")
-    if len(data) > HEAD_BYTES:  # a number or a name would be spelt out in many keys before the keys are vetted
+    if len(data) > HEAD_BYTES:  # check limits now, before each number and name is expanded into many keys
         METRICS.check(len(items) + sum(sum(map(len, item.result.values())) for item in items if item))
         check_keys([name for item in items if item for name in (item.name, *item.result)])
     for item in filter(None, items):
@@ -74,11 +74,11 @@ def combine(files: list[tuple[File, list[Item | None] | None]]) -> Iterator[Read
     for folder, rank in earlier:
         findings = []
         if rank.number not in [other.number for other in latest.get(folder, ())]:
-            findings.append(_about(rank, folder, rank.number, "unknown", "has only an earlier attempt"))
+            findings.append(_finding(rank, folder, rank.number, "unknown", "has only an earlier attempt"))
         elif not rank.succeeded:
-            findings.append(_about(rank, folder, rank.number, "info", "failed in an earlier attempt"))
+            findings.append(_finding(rank, folder, rank.number, "info", "failed in an earlier attempt"))
         if rank.items is not None or findings:
-            yield Reading(rank.file, rank.file.node, findings=findings, measured_at=_end_of(rank))
+            yield Reading(rank.file, rank.file.node, findings=findings, measured_at=_end_time(rank))
 
 
 def _read_benchmark(folder: str, ranks: list[Rank]) -> Iterator[Reading]:
@@ -92,13 +92,13 @@ def _read_benchmark(folder: str, ranks: list[Rank]) -> Iterator[Reading]:
     any_null = bool(np.isnan(flat).any())
     for rank, plan in zip(readable, plans, strict=True):
         values = plan.values(flat)
-        findings = [_about(rank, folder, gap, "unknown", "left no folder") for gap in gaps if rank is readable[0]]
+        findings = [_finding(rank, folder, gap, "unknown", "left no folder") for gap in gaps if rank is readable[0]]
         if not all(rank.items or ()):
             device = rank.number if numbers[-1] else None
             findings.append(null_result(node, folder or rank.file.name, ranked_device_kind(folder), device))
         if any_null:
             findings += null_results(node, (plan.keys[index] for index in np.flatnonzero(np.isnan(values))))
-        yield Reading(rank.file, node, plan.keys, values, findings, measured_at=_end_of(rank))
+        yield Reading(rank.file, node, plan.keys, values, findings, measured_at=_end_time(rank))
 
 
 def _shapes_of(folder: str, rank: Rank) -> tuple[Shape, ...]:
@@ -123,11 +123,11 @@ def _benchmark_name(folder: str, item: Item) -> str:
     return f"{folder}/{item.name}" if item.type == "model" or folder.endswith("_models") else item.name
 
 
-def _end_of(rank: Rank) -> float | None:
+def _end_time(rank: Rank) -> float | None:
     return seconds_of(max((item.end_time for item in rank.items or () if item and item.end_time), default=None))
 
 
-def _about(rank: Rank, folder: str, number: int, severity: Severity, what: str) -> Finding:
+def _finding(rank: Rank, folder: str, number: int, severity: Severity, what: str) -> Finding:
     return Finding(
         node=rank.file.node,
         check="evidence",

@@ -22,8 +22,8 @@ from fleetvet.support.limits import DAMAGED_LINES, LINES, MIB
 
 _NODE = re.compile(rb'"node"\s*:\s*"([^"\\\x00-\x1f\x80-\xff]+)"')
 _MOST_LAYOUTS = 16  # each is tried on a line until one fits
-_MOST_FIELDS = 20_000  # of a layout, whose fields are searched one by one where their order changes
-_COUNTED_BYTES = 256 * MIB  # further in, counting the lines before each damaged piece would read a file many times
+_MOST_FIELDS = 20_000  # per layout: its fields are searched one by one when their order changes
+_COUNTED_BYTES = 256 * MIB  # past this offset, counting the lines before each damaged piece would be too slow
 
 
 class _Layout:
@@ -45,8 +45,8 @@ class _Layout:
             return None
         if not (node := fields[0].strip()):
             return None
-        told = zip(self.facts, fields[1 : 1 + len(self.facts)], strict=True)
-        attributes = [Attribute(node, name, str(value)) for name, value in told if value is not None]
+        facts = zip(self.facts, fields[1 : 1 + len(self.facts)], strict=True)
+        attributes = [Attribute(node, name, str(value)) for name, value in facts if value is not None]
         values = np.frombuffer(self._pack(*fields[1 + len(self.facts) :]))
         return Reading(file, node, self.keys, values, attributes=attributes)
 
@@ -55,10 +55,10 @@ _layout_of = lru_cache(2 * _MOST_LAYOUTS)(_Layout)
 
 
 def _layout_for(reading: Reading) -> _Layout | None:
-    facts = tuple(it.name for it in reading.attributes if is_fact(it.name))
+    facts = tuple(attribute.name for attribute in reading.attributes if is_fact(attribute.name))
     # msgspec allows none of these in a field's name.
-    is_fit = len(reading.keys) <= _MOST_FIELDS and not re.search(r'["\\\x00-\x1f]', "".join(reading.keys + facts))
-    return _layout_of(reading.keys, facts) if is_fit else None
+    is_usable = len(reading.keys) <= _MOST_FIELDS and not re.search(r'["\\\x00-\x1f]', "".join(reading.keys + facts))
+    return _layout_of(reading.keys, facts) if is_usable else None
 
 
 def read(file: File) -> list[Reading]:
@@ -88,7 +88,7 @@ def read(file: File) -> list[Reading]:
             continue
         keys = shared_keys.setdefault(reading.keys, reading.keys)
         readings.append(reading._replace(keys=keys))
-        # A layout pays only for keys that come again, and in the same order.
+        # A layout is worth building only for keys that repeat, in the same order.
         if keys is not reading.keys and len(layouts) < _MOST_LAYOUTS and (layout := _layout_for(reading)):
             layouts = [layout, *(other for other in layouts if other is not layout)]
     if not readings and not file.start:
@@ -97,7 +97,7 @@ def read(file: File) -> list[Reading]:
 
 
 def _lines_before(piece: File) -> int:
-    """Those that begin before it: the first, and one after each line feed but a last."""
+    """Count the lines that begin before the piece: the first, and one after each line feed except a final one."""
     with piece.open() as stream:
         sizes = (min(MIB, piece.start - 1 - done) for done in range(0, piece.start - 1, MIB))
         return bool(piece.start) + sum(stream.read(size).count(b"\n") for size in sizes)
@@ -111,5 +111,5 @@ READER = Reader(
     digest_level=2,
     splittable=True,
 )
-# For commands that take no other kind of file, so that a wrong one gets the cause and its line.
+# For commands that accept only this kind of file, so that a wrong file is reported with its cause and line.
 ANY_FILE = vetted(replace(READER, usual_path=re.compile("")))

@@ -28,7 +28,7 @@ _UNCORRECTED = [path.split("/") for path in XML_UNCORRECTED]
 def read(file: File) -> list[Reading]:
     inventory = decode(file.read(limit=JSON_FILE), DECODER)
     gpus = _at(inventory, "Accelerator", "nvidia_info", "gpu") or []
-    gpus = gpus if isinstance(gpus, list) else [gpus]  # converted from XML, where one GPU is no list
+    gpus = gpus if isinstance(gpus, list) else [gpus]  # converted from XML, where a single GPU is not a list
     DEVICES.check(len(gpus))
     attributes = [Attribute(file.node, name, _text(inventory, *path)) for name, path in _OF_NODE.items()]
     attributes += [

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 
 def seconds_of(stamp: object) -> float | None:
-    """They are UTC without saying so: "2021-12-10 04:31:03"."""
+    """Seconds since the epoch. Stamps such as "2021-12-10 04:31:03" are in UTC but do not say so."""
     if not isinstance(stamp, str):
         return None
     try:

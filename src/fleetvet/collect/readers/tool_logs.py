@@ -40,10 +40,10 @@ def _read(file: File) -> list[Reading]:
 def reading_of(file: File, node: str, run: "Parsed") -> Reading:
     group = run.hosts if len(run.hosts) > 1 else ()
     hosts = f" ({', '.join(group)})" * bool(group)
-    findings = [
-        replace(one, node=node, group=group, message=f"{file.name}: " * (one.check == "evidence") + one.message + hosts)
-        for one in run.findings
-    ]
+    findings = []
+    for finding in run.findings:
+        prefix = f"{file.name}: " if finding.check == "evidence" else ""
+        findings.append(replace(finding, node=node, group=group, message=prefix + finding.message + hosts))
     return Reading(
         file,
         node,
@@ -60,7 +60,7 @@ def reading_of(file: File, node: str, run: "Parsed") -> Reading:
 
 
 def _nodes_of(file: File, run: "Parsed") -> Iterator[str]:
-    """Outside nodes/NAME/: the hosts that it names; else gpu01.log, gpu01-dcgm.json or gpu01/dcgm.json."""
+    """The folder's node, else the hosts that the log names, else from gpu01.log, gpu01-dcgm.json, gpu01/dcgm.json."""
     if file.in_node_folder:
         yield file.node
     elif run.hosts and "localhost" not in run.hosts:
@@ -71,5 +71,5 @@ def _nodes_of(file: File, run: "Parsed") -> Iterator[str]:
         yield name if _NODE_LIKE.fullmatch(name := rest.strip("-_. ")) else file.run.rpartition("/")[2] or file.node
 
 
-# It comes last, and takes every file that is left.
+# This reader comes last, and takes every file that is left.
 READER = Reader("tool-log", lambda _head: False, _read, usual_path=re.compile(""), repeatable=True)

@@ -36,13 +36,13 @@ def _read_output(whole: File, result: Result, output: Output) -> Iterator[Readin
     content = output.text.encode(errors="replace")
     file = whole._replace(path=f"{whole.path}#{output.name}", node=result.node, in_node_folder=True, content=content)
     runs = parse(output.text, output.command, result.since, output.expected)
-    if not runs and not output.trouble and not output.exit_status and (readings := _by_other_readers(file)):
+    if not runs and not output.trouble and not output.exit_status and (readings := _try_other_readers(file)):
         yield from readings
     else:
         yield from (reading_of(file, result.node, run) for run in with_ending(output, runs))
 
 
-def _by_other_readers(file: File) -> list[Reading]:
+def _try_other_readers(file: File) -> list[Reading]:
     """A site's tool may print a table, or what a plugin reads."""
     from fleetvet.collect.readers import table
 
@@ -51,7 +51,7 @@ def _by_other_readers(file: File) -> list[Reading]:
             if reader.recognises(file.read()):
                 parsed = reader.read(file)
                 readings = reader.combine([(file, parsed)]) if reader.combine else parsed
-                return [it._replace(tool=reader.name) for it in readings if it.status != "ignored"]
+                return [reading._replace(tool=reader.name) for reading in readings if reading.status != "ignored"]
         except ValueError as error:
             return [unreadable(file, file.node, str(error))]
     return []

@@ -15,19 +15,19 @@ _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([,.'\s][0-9]{3})+([.,][0-9]+)?")
 
 
 def numbers_in(column: Column, semicolons: bool) -> Floats:
-    """Per distinct cell: NaN for a blank, infinity for what is no number. Raises ValueError where it is ambiguous."""
+    """A number per distinct cell: NaN for a blank, infinity for other text. Raises ValueError if one is ambiguous."""
     with suppress(TypeError, ValueError):
         return np.array(column.cells, dtype=np.float64)
     texts = column.texts()
     commas = list(filter(_DECIMAL_COMMA.fullmatch, texts))
-    doubtful = [text for text in texts if _GROUPED.fullmatch(text) and math.isinf(_number(text.replace(",", ".")))]
+    ambiguous = [text for text in texts if _GROUPED.fullmatch(text) and math.isinf(_number(text.replace(",", ".")))]
     if commas and not semicolons and all(map(_GROUPED.fullmatch, commas)):
-        doubtful += commas
+        ambiguous += commas
     elif commas:
-        doubtful += [text for text in column.cells if isinstance(text, str) and _has_decimal_point(text)]
-    if doubtful:
+        ambiguous += [text for text in column.cells if isinstance(text, str) and _has_decimal_point(text)]
+    if ambiguous:
         raise ValueError(
-            f"{doubtful[0]!r} in column {column.name.strip()} is ambiguous: write the numbers with one kind of "
+            f"{ambiguous[0]!r} in column {column.name.strip()} is ambiguous: write the numbers with one kind of "
             "decimal mark and no thousands separator"
         )
     return np.array([_number(text.replace(",", ".")) for text in texts], dtype=np.float64)

@@ -38,7 +38,7 @@ _TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
 
 
 class _Figures(NamedTuple):
-    """One column of numbers, with the metric that each row's is of."""
+    """One column of numbers, with each row's metric."""
 
     column: Column
     numbers: Floats  # per distinct cell
@@ -54,7 +54,7 @@ class _Table:
 
 
 def read_sheet(file: File, sheet: Sheet) -> Iterator[Reading]:
-    table = _understand(file, sheet)
+    table = _classify_columns(file, sheet)
     rows = len(sheet.columns[0].codes)
     names, node_of = _labels(table.role.get("node"), rows, file.node)
     NODES.check(len(names))
@@ -63,29 +63,30 @@ def read_sheet(file: File, sheet: Sheet) -> Iterator[Reading]:
     METRICS.check(most_rows * len(table.figures))
     devices, device_of = _devices(table.role.get("device"), rows)
     keys, key_of = _keys(table, devices, device_of, node_of)
-    values = np.array([one.numbers[one.column.codes] for one in table.figures]).reshape(len(table.figures), rows).T
-    facts = [(_SAME_ATTRIBUTE.get(plain(one.name), plain(one.name)), one.texts(), one.codes) for one in table.facts]
+    values = np.array([numbers[column.codes] for column, numbers, _ in table.figures])
+    values = values.reshape(len(table.figures), rows).T
+    facts = [(_SAME_ATTRIBUTE.get(plain(col.name), plain(col.name)), col.texts(), col.codes) for col in table.facts]
     order = np.argsort(node_of, kind="stable")
     layouts: dict[bytes, tuple[str, ...]] = {}
-    for node, own in zip(names, np.split(order, np.cumsum(rows_of)[:-1]), strict=False):
-        measured = np.isfinite(values[own])
+    for node, node_rows in zip(names, np.split(order, np.cumsum(rows_of)[:-1]), strict=False):
+        measured = np.isfinite(values[node_rows])
         if not node and measured.any():
-            raise ValueError(f"row {own[measured.any(axis=1)][0] + 1} below the header has a figure but no node")
+            raise ValueError(f"row {node_rows[measured.any(axis=1)][0] + 1} below the header has a figure but no node")
         if not node or node.lower() in _TOTALS or plain(node) in NODE_COLUMNS:  # the header again, after `cat *.csv`
             continue
-        codes = key_of[own][measured]
+        codes = key_of[node_rows][measured]
         if (layout := layouts.get(codes.tobytes())) is None:
             layout = layouts[codes.tobytes()] = tuple(keys[code] for code in codes.tolist())
         attributes = [
             attribute
             for name, texts, fact_of in facts
-            for attribute in _attributes(node, name, texts, fact_of[own], devices, device_of[own])
+            for attribute in _attributes(node, name, texts, fact_of[node_rows], devices, device_of[node_rows])
         ]
-        findings = list(_complaints(table, node, own, values[own], keys, key_of))
-        yield Reading(file, node, layout, values[own][measured], findings, attributes)
+        findings = list(_row_findings(table, node, node_rows, values[node_rows], keys, key_of))
+        yield Reading(file, node, layout, values[node_rows][measured], findings, attributes)
 
 
-def _understand(file: File, sheet: Sheet) -> _Table:
+def _classify_columns(file: File, sheet: Sheet) -> _Table:
     by_name = {plain(column.name): column for column in sheet.columns}
     names = Counter(plain(column.name) for column in sheet.columns if column.name.strip())
     check_keys(names)
@@ -118,7 +119,7 @@ def _understand(file: File, sheet: Sheet) -> _Table:
 
 
 def _is_text(column: Column, numbers: Floats) -> bool:
-    """A column of figures may hold many errors, or units; to take it for text would hide those."""
+    """True if mostly text without units. Taking a column of figures for text would hide its errors or units."""
     mostly = np.isinf(numbers)[column.codes].sum() > 4 * np.isfinite(numbers)[column.codes].sum()
     return bool(mostly) and not any(map(_WITH_UNIT.fullmatch, column.texts()))
 
@@ -130,14 +131,14 @@ def _as_key(name: str) -> str:
 
 def _figures(column: Column, numbers: Floats, metric: Column | None) -> _Figures:
     name = column.name.strip()
-    # Rules match BENCHMARK/METRIC as it is spelt, so there the case stays, unless it is only a header's style.
+    # Rules match BENCHMARK/METRIC case-sensitively, so keep its case unless that is only the header's style.
     if "/" not in _as_key(name) or name in (name.upper(), name.title(), name.capitalize()):
         name = name.lower()
     return _Figures(column, numbers, metric or Column(name, [name], np.zeros_like(column.codes)))
 
 
 def _labels(column: Column | None, rows: int, otherwise: str = "") -> tuple[list[str], Indices]:
-    """The distinct texts, and each row's. Cells that differ only in their spacing are one."""
+    """The distinct texts, and each row's index into them. Cells that differ only in spacing count as one."""
     if column is None:
         return [otherwise], np.zeros(rows, dtype=np.intp)
     code_of: dict[str, int] = {}
@@ -162,7 +163,7 @@ def _devices(column: Column | None, rows: int) -> tuple[list[tuple[str, int | No
 def _keys(
     table: _Table, devices: list[tuple[str, int | None]], device_of: Indices, node_of: Indices
 ) -> tuple[list[str], Indices]:
-    """The distinct keys, and [row, figure] the key of each cell."""
+    """The distinct keys, and each cell's index into them, by [row, figure]."""
     benchmarks, benchmark_of = _labels(table.role.get("benchmark"), len(node_of))
     keys: list[str] = []
     key_of = np.empty((len(node_of), len(table.figures)), dtype=np.intp)
@@ -171,7 +172,7 @@ def _keys(
         combined = (metric_of * len(benchmarks) + benchmark_of) * len(devices) + device_of
         _, first_rows, codes = np.unique(combined, return_index=True, return_inverse=True)
         key_of[:, number] = codes + len(keys)
-        # Samples are numbered behind a benchmark's name, so a metric that has none stands in for it.
+        # Sample numbers follow the benchmark's name, so a repeated metric without one serves as its own benchmark.
         metrics = list(map(_as_key, metrics))
         nameless = not all("/" in metric for metric in metrics if metric)
         cells = (codes * (node_of.max(initial=0) + 1) + node_of)[np.isfinite(figures.numbers)[figures.column.codes]]
@@ -188,7 +189,7 @@ def _keys(
 def _attributes(
     node: str, name: str, texts: list[str], codes: Indices, devices: list[tuple[str, int | None]], device_of: Indices
 ) -> Iterator[Attribute]:
-    """Of the node where all its rows agree, else of each device whose rows do."""
+    """One attribute for the node if all its rows agree, else one for each device whose rows agree."""
     stated = {texts[code] for code in np.unique(codes).tolist()} - {""}
     if len(stated) == 1 and name not in ("uuid", "serial", "pci_address"):
         yield Attribute(node, name, stated.pop())
@@ -202,7 +203,7 @@ def _attributes(
             yield Attribute(node, name, stated.pop(), *place)
 
 
-def _complaints(
+def _row_findings(
     table: _Table, node: str, rows: Indices, values: Floats, keys: list[str], key_of: Indices
 ) -> Iterator[Finding]:
     def finding(check: str, severity: Severity, row: int, what: str) -> Finding:
@@ -219,7 +220,7 @@ def _complaints(
         is_long = table.figures and table.role.keys() & {"benchmark", "metric"}
         first_rows: dict[tuple[str | None, str | None, int | None], int] = {}
         for row in rows[np.isin(status.codes[rows], failed)].tolist():
-            # A row that names its benchmark fails that one alone, so that no other can show it fixed.
+            # A row that names its benchmark fails only that one, so that a run of another cannot clear the failure.
             key = parse_key(keys[key_of[row, 0]] if is_long else "")
             first_rows.setdefault((key.benchmark or None, key.device_kind, key.device), row)
         for (benchmark, kind, device), row in first_rows.items():

@@ -1,4 +1,4 @@
-"""A file becomes named columns. Text stays as it was typed, so that nodes named 007, 1e3 or NA do too."""
+"""Read a file into named columns. Text stays as it was typed, so that node names such as 007, 1e3 or NA survive."""
 
 import csv
 import io
@@ -22,15 +22,15 @@ _DELIMITERS = ",;\t|"
 class Column(NamedTuple):
     name: str
     cells: Sequence[Any]  # the distinct ones: text, numbers or None
-    codes: Indices  # per row, its cell
+    codes: Indices  # per row, the index of its cell
 
     def texts(self) -> list[str]:
-        """Of `cells`. A spreadsheet holds rack 12 as 12.0."""
+        """`cells` as text. A spreadsheet holds rack 12 as 12.0."""
         return ["" if cell is None else _text_of(cell) for cell in self.cells]
 
 
 class _ArrowCells(Sequence[Any]):
-    """They become Python's objects only when needed: a column of figures may have millions."""
+    """Cells that become Python objects only when needed: a column of figures may have millions."""
 
     def __init__(self, array: Any) -> None:
         self._array = array
@@ -66,7 +66,7 @@ def is_header(cells: Sequence[object]) -> bool:
 
 
 def sheets_in(data: bytes, name: str) -> list[Sheet]:
-    """Those that have a header that we know. Raises ValueError."""
+    """The file's sheets that have a known header. Raises ValueError."""
     if data.startswith(b"PAR1") or name.lower().endswith(".parquet"):
         return list(_parquet(data))
     return list(_workbook(data) if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) else _delimited(data))
@@ -121,28 +121,28 @@ def _parquet(data: bytes) -> Iterator[Sheet]:
     try:
         file = ParquetFile(pyarrow.BufferReader(data))
         if is_header(file.schema_arrow.names):
-            about = file.metadata
-            groups = [about.row_group(number) for number in range(about.num_row_groups)]
-            TABLE_COLUMNS.check(about.num_columns)
-            TABLE_CELLS.check(sum(group.num_rows for group in groups) * about.num_columns)
+            meta = file.metadata
+            groups = [meta.row_group(number) for number in range(meta.num_row_groups)]
+            TABLE_COLUMNS.check(meta.num_columns)
+            TABLE_CELLS.check(sum(group.num_rows for group in groups) * meta.num_columns)
             TABLE_FILE.check(unpacked := sum(group.total_byte_size for group in groups))
             check_unpacking(len(data), unpacked)
             flat = [field.name for field in file.schema_arrow if not pyarrow.types.is_nested(field.type)]
-            file = ParquetFile(pyarrow.BufferReader(data), metadata=about, read_dictionary=_texts_in(file, groups))
+            file = ParquetFile(pyarrow.BufferReader(data), metadata=meta, read_dictionary=_text_columns(file, groups))
             table = file.read(flat, use_threads=False)
             yield Sheet(list(map(_from_arrow, table.column_names, table.columns)))
     except pyarrow.ArrowException as error:
         raise ValueError(str(error)) from error
 
 
-def _texts_in(file: Any, groups: list[Any]) -> list[int]:
-    """The columns to read as dictionaries, so that one long text in every row is not written out."""
+def _text_columns(file: Any, groups: list[Any]) -> list[int]:
+    """The columns to read as dictionaries, so that a long text that every row repeats is held only once."""
     return [
         number
         for number, column in enumerate(file.schema)
         if column.physical_type == "BYTE_ARRAY"
-        # Arrow cannot read these into one.
-        and not any(way.startswith("DELTA") for group in groups for way in group.column(number).encodings)
+        # Arrow cannot read DELTA encodings into a dictionary.
+        and not any(name.startswith("DELTA") for group in groups for name in group.column(number).encodings)
     ]
 
 

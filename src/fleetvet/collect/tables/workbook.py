@@ -1,6 +1,6 @@
 """A workbook's cells, read in a process of their own.
 
-calamine sets memory aside for every cell up to a sheet's farthest, and aborts its process where it gets none.
+calamine allocates every cell up to a sheet's farthest one, and aborts the process if that allocation fails.
 """
 
 import io
@@ -23,10 +23,10 @@ def rows_by_sheet(data: bytes) -> list[Rows]:
     if not done.returncode:
         sheets: list[Rows] = pickle.loads(done.stdout)
         return sheets
-    said = done.stderr.decode(errors="replace").strip()
-    if "memory allocation" in said or "MemoryError" in said:
+    stderr = done.stderr.decode(errors="replace").strip()
+    if "memory allocation" in stderr or "MemoryError" in stderr:
         raise ValueError(f"{WORKBOOK_MEMORY.refusal()}; delete any stray cell far from the table")
-    raise ValueError(said.rpartition("\n")[2] or f"not a readable workbook: its reader ended with {done.returncode}")
+    raise ValueError(stderr.rpartition("\n")[2] or f"not a readable workbook: its reader ended with {done.returncode}")
 
 
 def _read(data: bytes) -> list[Rows]:

@@ -1,4 +1,4 @@
-"""Output that no parser knows: is it foreign, or what is left of a tool that did not run to its end?"""
+"""Decide whether output that no parser knows is unrelated, or was left by a tool that did not finish."""
 
 import json
 import re
@@ -46,7 +46,7 @@ def _letters(text: str) -> str:
 
 
 def what_is_wrong(text: str) -> str | None:
-    """Of the whole of a small file, cleaned. None when it is merely foreign."""
+    """Say what is wrong with the whole, cleaned text of a small file. None if it is merely unrelated."""
     start = text.strip(" \t\n\0")
     if not start:
         return "it is empty"
@@ -62,7 +62,8 @@ def what_is_wrong(text: str) -> str | None:
     if len(lines) <= _MOST_ERROR_LINES and (errors := list(filter(_ERROR.search, lines[:3] + lines[-2:]))):
         return f"it holds only an error: {quote(errors[-1])}"
     letters = _letters(start)
-    is_opening = any(_letters(it).startswith(letters) for it in _OPENINGS) if letters else not re.search(r"\w", start)
+    openings = map(_letters, _OPENINGS)
+    is_opening = any(opening.startswith(letters) for opening in openings) if letters else not re.search(r"\w", start)
     if is_opening or _CUT_GPU_LIST.fullmatch(start):
         return f"it is cut short; it ends with {last_line(text)}"
     return None

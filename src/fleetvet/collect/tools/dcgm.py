@@ -53,39 +53,38 @@ def parse(text: str, _name: str) -> list[Parsed]:
 def _from_json(document: dict[str, Any]) -> Parsed:
     run, report = Parsed(TOOL, ""), next(document[root] for root in _ROOTS if root in document)
     report = {"test_categories": report} if isinstance(report, list) else report
-    about = document | report | document.get("metadata", {})
-    run.state("driver", about.get("Driver Version Detected"))
+    metadata = document | report | document.get("metadata", {})
+    run.state("driver", metadata.get("Driver Version Detected"))
     for group in document.get("entity_groups", ()):
         for entity in group["entities"] if group["entity_group"] == "GPU" else ():
             if entity.get("serial_num", "").isalnum():
                 run.state("serial", entity["serial_num"], int(entity["entity_id"]))
-    if error := about.get("runtime_error"):
+    if error := metadata.get("runtime_error"):
         run.find("evidence", "unknown", f"dcgmi diag did not run to its end: {quote(str(error))}", RUN_AGAIN)
-    categories = report.get("test_categories") or ()
-    return _judge(run, [it for one in categories for test in one["tests"] for it in _outcomes(one["category"], test)])
+    tests = ((category, test) for category in report.get("test_categories") or () for test in category["tests"])
+    return _judge(run, [outcome for category, test in tests for outcome in _outcomes(category["category"], test)])
 
 
 def _outcomes(category: str, test: dict[str, Any]) -> Iterator[Outcome]:
     results, summary = list(test.get("results") or ()), test.get("test_summary") or {}
     # The summary repeats the devices' warnings, and may add some about the node.
-    of_devices = [warning for result in results for warning in _listed(result.get("warnings"))]
-    FINDINGS.check(len(of_devices) + len(_listed(summary.get("warnings"))))
-    summary = summary and summary | {
-        "warnings": [it for it in _listed(summary.get("warnings")) if it not in of_devices]
-    }
-    told = summary.get("status") in [result["status"] for result in results] and not summary.get("warnings")
-    for result in results if told or not summary else [*results, summary]:
-        warnings = [it if isinstance(it, dict) else {"warning": it} for it in _listed(result.get("warnings"))]
+    of_devices = [warning for result in results for warning in _as_list(result.get("warnings"))]
+    of_summary = _as_list(summary.get("warnings"))
+    FINDINGS.check(len(of_devices) + len(of_summary))
+    summary = summary and summary | {"warnings": [warning for warning in of_summary if warning not in of_devices]}
+    is_redundant = summary.get("status") in [result["status"] for result in results] and not summary.get("warnings")
+    for result in results if is_redundant or not summary else [*results, summary]:
+        warnings = [item if isinstance(item, dict) else {"warning": item} for item in _as_list(result.get("warnings"))]
         is_gpu = result.get("entity_group", "GPU") == "GPU"
         numbers = re.findall(r"(?<![\d.])\d+", str([result.get(name) for name in ("entity_id", "gpu_id", "gpu_ids")]))
         gpus: list[int | None] = [int(number) for number in numbers if is_gpu]
         DEVICES.check(len(gpus))
-        info = ", ".join(map(str, _listed(result.get("info"))))
+        info = ", ".join(map(str, _as_list(result.get("info"))))
         for gpu in gpus or [None]:
             yield Outcome(category, test["name"], gpu, result["status"], warnings, info)
 
 
-def _listed(one_or_more: Any) -> list[Any]:
+def _as_list(one_or_more: Any) -> list[Any]:
     return one_or_more if isinstance(one_or_more, list) else [one_or_more] if one_or_more else []
 
 
@@ -103,8 +102,8 @@ def _judge(run: Parsed, outcomes: list[Outcome]) -> Parsed:
             _report(run, outcome, test == _SOFTWARE)
         if run.status == "complete":
             _measure(run, outcome)
-    for test, is_well in passed.items() if run.status == "complete" else ():
-        run.measure("test_pass", float(is_well), benchmark=f"{TOOL}:{test}")
+    for test, has_passed in passed.items() if run.status == "complete" else ():
+        run.measure("test_pass", float(has_passed), benchmark=f"{TOOL}:{test}")
     run.benchmark = f"{TOOL}:{next(iter(passed))}" if passed else ""
     run.checked_results = any(map(passed.get, _CHECKS_RESULTS))
     if skipped:
@@ -135,7 +134,7 @@ def _report(run: Parsed, outcome: Outcome, is_deployment: bool) -> None:
 
 
 def _measure(run: Parsed, outcome: Outcome) -> None:
-    """One text may tell of several GPUs, each before its figures."""
+    """One text may cover several GPUs, each named before its figures."""
     gpu, metrics, seen = outcome.gpu, list(_FIGURES), set()
     for found in _FIGURE.finditer(outcome.info):
         group = found.lastindex or 1

@@ -18,7 +18,7 @@ _WRAPPED_AT = 45
 
 
 class Outcome(NamedTuple):
-    """Of one test on one GPU, or on the node."""
+    """The result of one test on one GPU, or on the node."""
 
     category: str
     test: str
@@ -71,8 +71,9 @@ def _outcomes(category: str, rows: list[tuple[str, list[str]]]) -> list[Outcome]
     FINDINGS.check(len(notes))
     # The test's own line adds nothing where a GPU's says the same.
     of_gpus = {status for gpu, status in statuses if gpu is not None}
-    statuses = [it for it in statuses if it[0] is not None or it[1] not in of_gpus] or [(None, rows[0][1][0].strip())]
-    bad = {it for it in statuses if it[1].lower() in ("fail", "warn")} or {statuses[0]}
+    statuses = [(gpu, status) for gpu, status in statuses if gpu is not None or status not in of_gpus]
+    statuses = statuses or [(None, rows[0][1][0].strip())]
+    bad = {(gpu, status) for gpu, status in statuses if status.lower() in ("fail", "warn")} or {statuses[0]}
     outcomes = []
     for gpu, status in statuses:
         own = [(kind, words) for kind, named, words in notes if None in (gpu, named) or named == gpu]

@@ -9,7 +9,7 @@ from fleetvet.collect.tools.parsed import RUN_AGAIN, Parsed
 from fleetvet.collect.tools.text import json_objects, line_with, slug
 
 TOOL = "fio"
-# These blame the job's description. Any other, such as EIO or a failed verification's EILSEQ, blames the disk.
+# These errors point to the job's set-up. Any other, such as EIO or a failed verification's EILSEQ, points to the disk.
 _SET_UP = (errno.EPERM, errno.ENOENT, errno.ENOMEM, errno.EACCES, errno.EBUSY, errno.EINVAL, errno.ENOSPC)
 
 
@@ -26,17 +26,16 @@ def _read_report(report: dict[str, Any], text: str) -> Parsed:
         run.benchmark, measured = f"{TOOL}:{slug(job['jobname'])}", len(run.keys)
         place: dict[str, Any] = {"device": disk, "device_kind": None if disk is None else "disk"}
         if code := int(job.get("error", 0)):
-            message = (
-                f"fio's job {job['jobname']} ended with error {code}: {line_with(text, 'err=') or os.strerror(code)}"
-            )
+            cause = line_with(text, "err=") or os.strerror(code)
+            message = f"fio's job {job['jobname']} ended with error {code}: {cause}"
             if code in _SET_UP:
                 run.find("benchmark", "unknown", message, RUN_AGAIN, **place)
             else:
                 run.find("benchmark", "fail", message, "Check the disk's health, and replace it.", **place)
             continue
-        for way in ("read", "write", "trim", "mixed"):
-            if job.get(way, {}).get("io_bytes"):
-                _measure(run, way if disk is None else f"nvme{disk}_{way}", job[way])
+        for direction in ("read", "write", "trim", "mixed"):
+            if job.get(direction, {}).get("io_bytes"):
+                _measure(run, direction if disk is None else f"nvme{disk}_{direction}", job[direction])
         if len(run.keys) == measured:
             run.find("evidence", "unknown", f"fio's job {job['jobname']} moved no data", RUN_AGAIN, **place)
     if not run.keys and not run.findings:

@@ -1,4 +1,4 @@
-"""Which tools wrote a text. A health script may put several in one file, so every one that shows is read."""
+"""Detect which tools wrote a text. A health script may put several in one file, so each one found is parsed."""
 
 import re
 from collections.abc import Callable
@@ -26,13 +26,13 @@ _NVIDIA_SMI_FIELD = (
     r"(?:driver_version|vbios_version|pci\.bus_id"
     r"|(?:temperature|ecc|pcie|clocks\w*|power|memory|utilization|remapped_rows)\.\w)"
 )
-# As printed, or as a spreadsheet saves it again. Only a count of errors is told without a column before it.
+# The CSV header as printed, or as a spreadsheet saves it. Only an error count is recognised as the first column.
 _NVIDIA_SMI_HEADER = re.compile(
     rf'(?i)(?:[^\n]*\n){{0,4}}?[ "]*+(?:(?:[\w.]++(?: \[[^\n,;\]]*\])?[ "]*+[,;\t][ "]*+)+{_NVIDIA_SMI_FIELD}'
     r"|ecc\.errors\.|remapped_rows\.)"
 )
 
-# By tool: its parser's module, which is imported when the tool shows, and the signs of its output.
+# By tool: its parser's module, imported only when needed, and the tests that recognise its output.
 _FORMATS: dict[str, tuple[str, list[Callable[[str], object]]]] = {
     "nccl-tests": (
         "nccl",
@@ -47,20 +47,12 @@ _FORMATS: dict[str, tuple[str, list[Callable[[str], object]]]] = {
     "perftest": (
         "perftest",
         [
-            _has(
-                " BW Test",
-                " Latency Test\n",
-                "#bytes ",
-                "Waiting for client to connect",
-                "Unable to init the socket connection",
-            )
+            _has(" BW Test", " Latency Test\n", "#bytes "),
+            _has("Waiting for client to connect", "Unable to init the socket connection"),
         ],
     ),
     "fio": ("fio", [_fits(r'"fio version"\s*:')]),
-    "nvidia-smi": (
-        "nvidia_smi",
-        [_has("<nvidia_smi_log"), _NVIDIA_SMI_HEADER.match],
-    ),
+    "nvidia-smi": ("nvidia_smi", [_has("<nvidia_smi_log"), _NVIDIA_SMI_HEADER.match]),
     "rocm-smi": ("rocm_smi", [_fits(r'"card\d+"\s*:\s*\{')]),
     "ibstat": ("ibstat", [_fits(r"CA:? '[^'\n]+'\s")]),
     KERNEL_LOG: ("kernel", [_has("NVRM: ", "SXid (PCI", "Linux version ")]),
@@ -69,13 +61,13 @@ _CRASHES = ("command not found", "Segmentation fault", "(core dumped)", "CANCELL
 
 
 def tools_in(raw: str, text: str) -> list[str]:
-    """`text` is `clean(raw)`. A kernel log may have nothing but its time stamps to show for itself."""
+    """`text` is `clean(raw)`. A kernel log may be recognisable only by its time stamps."""
     tools = [tool for tool, (_, signs) in _FORMATS.items() if any(sign(text) for sign in signs)]
     return tools or [KERNEL_LOG] * bool(_KERNEL_LINE.match(raw))
 
 
 def parse(raw: str, name: str = "", since: float | None = None, expected: str | None = None) -> list[Parsed]:
-    """Nothing for a foreign text. `name` is the file's, which may tell what an old log leaves out."""
+    """Empty if no tool is recognised. `name` is the file's name, which may supply what an old log leaves out."""
     has_gap = "\0" in raw and "\0" in raw.strip("\0\n")
     text = clean(raw := raw.replace("\0", ""))
     runs = []
@@ -87,7 +79,7 @@ def parse(raw: str, name: str = "", since: float | None = None, expected: str | 
             cause = str(error) if isinstance(error, ValueError) else f"it is not laid out as expected ({error!r})"
             runs.append(Parsed(tool, ""))
             runs[-1].break_off(f"cannot be read: {cause}", "unreadable")
-    # The kernel reports other programs' crashes.
+    # A crash in the kernel log is another program's, and says nothing about the log.
     whole = runs and all(run.status == "complete" and run.tool != KERNEL_LOG for run in runs)
     if whole and (crash := line_with(text, *_CRASHES)):
         runs[-1].break_off(f"is mixed with the error {crash}")

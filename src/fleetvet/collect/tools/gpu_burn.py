@@ -30,8 +30,7 @@ def _parse_run(text: str) -> Parsed:
     precision = ("fp64" if "using DOUBLES" in text else "fp32") + ("_tc" if "using Tensor Cores" in text else "")
     run = Parsed(TOOL, f"{TOOL}:{precision}", checked_results=True)
     listed = _LISTED.findall(text)
-    if len(models := {model for _, model, _ in listed}) == 1:
-        run.state("gpu_model", models.pop())
+    run.state_gpu_model(model for _, model, _ in listed)
     # With -i N the only worker is called GPU 0.
     started = set(re.findall(r"Initialized device (\d+)", text))
     first = int(started.pop()) if len(started) == 1 and "Gflop/s) - " not in text else 0
@@ -39,10 +38,10 @@ def _parse_run(text: str) -> Parsed:
     tested = re.search(r"Tested (\d+) GPUs:", text)
     verdicts = _VERDICT.findall(text, tested.end()) if tested else []
     DEVICES.check(len(verdicts))
-    for number, _, uuid in listed if len(listed) == len(verdicts) else ():  # else the two number GPUs differently
+    for number, _, uuid in listed if len(listed) == len(verdicts) else ():  # else the two lists' numbers differ
         run.state("uuid", uuid, int(number))
     faulty = dict.fromkeys(first + int(number) for number, verdict in verdicts if verdict == "FAULTY")
-    run.findings = [it for it in run.findings if it.check != "correctness" or it.device not in faulty]
+    run.findings = [item for item in run.findings if item.check != "correctness" or item.device not in faulty]
     for gpu in faulty:
         run.find("correctness", "fail", f"gpu-burn found GPU {gpu} faulty", _DRAIN, gpu)
     if line := line_with(text, "Failure during compute", "No clients are alive"):
@@ -67,7 +66,7 @@ def _find_errors(run: Parsed, text: str, first: int) -> None:
 
 
 def _measure(run: Parsed, text: str, first: int, gpus: int) -> None:
-    """From the run's second half, when the GPUs are warm."""
+    """Measure over the run's second half, when the GPUs are warm."""
     progress = text.split("proc'd:")[1:]
     late = progress[len(progress) // 2 :]
     lines = [line.partition("\n")[0] for line in late[:: -max(1, len(late) // _LINES_SAMPLED)]]

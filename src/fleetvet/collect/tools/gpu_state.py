@@ -10,7 +10,7 @@ from fleetvet.model.keys import INVENTORY, spell_key
 from fleetvet.records import sku_attribute
 from fleetvet.support.limits import DEVICES
 
-# Paths in nvidia-smi's XML, which SuperBench's inventory keeps too. The errors' names go by generation.
+# Paths in nvidia-smi's XML, which SuperBench's inventory keeps too. The error counters' names vary by generation.
 XML_FACTS = {
     "model": "product_name",
     "pci_address": "pci/pci_bus_id",
@@ -86,7 +86,7 @@ def _judge(run: Parsed, gpu: Gpu, gpus: Sequence[Gpu]) -> None:
     if gpu.slowdowns:
         message = f"{name} is slowed down by its hardware: {', '.join(gpu.slowdowns)}"
         run.find("health", "warn", message, "Check the node's cooling and power supply.", gpu.number)
-    # An idle link lowers its generation, but keeps its lanes.
+    # An idle PCIe link drops to a lower generation but keeps its width, so only the width is checked.
     alike = (other.link_width or 0 for other in gpus if other.facts.get("model") == gpu.facts.get("model"))
     if gpu.link_width and gpu.link_width < (widest := gpu.widest_link or max(alike)):
         message = f"{name} has a narrow PCIe link: x{gpu.link_width:g} of x{widest:g}"

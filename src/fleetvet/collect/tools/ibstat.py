@@ -28,18 +28,18 @@ def parse(text: str, _name: str) -> list[Parsed]:
     is_whole = bool(named) and not re.search(r"\nC(A( '[^'\n]*)?)? ?\Z", text)
     for adapter, block in zip(named[::2], named[1::2], strict=True):
         head, *numbered = re.split(r"Port (\d+):", block)
-        about = dict(_FIELD.findall(head))
-        is_whole &= len(numbered) // 2 >= int(about.get("Number of ports") or 1)
+        header = dict(_FIELD.findall(head))
+        is_whole &= len(numbered) // 2 >= int(header.get("Number of ports") or 1)
         for number, lines in zip(numbered[::2], numbered[1::2], strict=True):
             fields = {name: value.strip() for name, value in _FIELD.findall(lines)}
             # The link layer is a port's last line.
-            closed = fields.get("Link layer") in ("InfiniBand", "IB", "Ethernet", "Unknown") or "Node GUID" not in about
-            if not (closed and "State" in fields and (rate := re.search(r"Rate: *([\d.]+)\s", lines))):
+            ended = fields.get("Link layer") in ("InfiniBand", "IB", "Ethernet", "Unknown") or "Node GUID" not in header
+            if not (ended and "State" in fields and (rate := re.search(r"Rate: *([\d.]+)\s", lines))):
                 is_whole = False
                 continue
             is_active = fields["State"] == "Active"
             state = f"{fields['State']}, {fields.get('Physical state', 'no physical state')}"
-            metric, kind = f"{slug(adapter)}_port{number}_rate", (about.get("CA type"), fields.get("Link layer"))
+            metric, kind = f"{slug(adapter)}_port{number}_rate", (header.get("CA type"), fields.get("Link layer"))
             ports.append(_Port(f"port {number} of {adapter}", metric, kind, state, float(rate[1]) * is_active))
     DEVICES.check(len(ports))
     fastest = {port.kind: port.rate for port in sorted(ports, key=lambda port: port.rate)}
@@ -51,7 +51,7 @@ def parse(text: str, _name: str) -> list[Parsed]:
 
 
 def _judge(run: Parsed, port: _Port, fastest: float) -> None:
-    """These only warn, since a port may be unused or of another network. The node's peers settle that."""
+    """Only warn, since a port may be unused or on another network. The comparison with peers decides."""
     run.measure(port.metric, port.rate)
     key = parse_key(port.metric)
     about: dict[str, Any] = {"metric": spell_key(TOOL, port.metric), "value": port.rate, "device_kind": key.device_kind}

@@ -57,9 +57,8 @@ def parse(text: str, since: float | None) -> list[Parsed]:
     for (address, name, meaning), lines in errors.items():
         label = f"Xid {name[4:]}" if name.startswith("xid_") else "an error"
         line = quote(clean(lines[0][min(lines[0].find(word) for word in _SOURCES if word in lines[0]) :]))
-        message = (
-            f"{label}{f' at PCI {address}' * bool(address)}, {meaning.what} ({counted(len(lines), 'time')}): {line}"
-        )
+        where = f" at PCI {address}" if address else ""
+        message = f"{label}{where}, {meaning.what} ({counted(len(lines), 'time')}): {line}"
         about = {"metric": f"{KERNEL_LOG}/{name}", "value": len(lines), "pci_address": address or None}
         run.find("health", meaning.severity, message, meaning.action, None, **about)
     run.measure("error_count", sum(map(len, errors.values())))
@@ -77,6 +76,6 @@ def _error_in(line: str) -> tuple[str, Meaning] | None:
 
 
 def _is_before(line: str, since: float | None) -> bool:
-    """A line without a date and zone counts, since it may be new."""
+    """True if the line is older than `since`. One without a date and zone is not, since it may be new."""
     stamp = _ISO_TIME.match(line)
     return since is not None and stamp is not None and datetime.fromisoformat(stamp[0]).timestamp() < since

@@ -39,7 +39,7 @@ def parse(text: str, name: str) -> list[Parsed]:
 
 
 def _runs(text: str) -> Iterator[str]:
-    """A script's echo of the command goes with the run that follows it."""
+    """Split the log into runs. A script's echo of the command goes with the run that follows it."""
     start, named = 0, False
     for number, found in enumerate(_START.finditer(text)):
         if number and not (named and "nThread" in found[0]):
@@ -60,8 +60,7 @@ def _parse_run(text: str, name: str) -> Parsed:
     splits = len({group for _, group, _, _ in ranks})
     tag = f"{operation}_x{len(ranks)}" + (f"_split{splits}" if splits > 1 else "")
     run = Parsed(TOOL, f"{NCCL_GROUP}:{tag}_on{len(hosts)}" if len(hosts) > 1 else f"{TOOL}:{tag}", hosts=hosts)
-    if len(models := {model.strip() for *_, model in ranks}) == 1:
-        run.state("gpu_model", models.pop())
+    run.state_gpu_model(model.strip() for *_, model in ranks)
     METRICS.check(len(rows))
     for row in rows:
         _measure(run, *row)
@@ -84,7 +83,7 @@ def _parse_run(text: str, name: str) -> Parsed:
 
 
 def _rows(text: str) -> tuple[list[Row], str | None]:
-    """And the first row that is not whole."""
+    """The complete rows, and the first incomplete one, quoted."""
     if not (header := _HEADER.search(text)):
         return [], None
     names = header[1].split()
@@ -104,11 +103,11 @@ def _rows(text: str) -> tuple[list[Row], str | None]:
     return rows, damaged
 
 
-def _measure(run: Parsed, about: dict[str, str], places: list[list[str]]) -> None:
-    if about["size"] == "0":
+def _measure(run: Parsed, columns: dict[str, str], places: list[list[str]]) -> None:
+    if columns["size"] == "0":
         return
-    unusual = [word for word in (about["type"], about.get("redop", "sum")) if word not in ("float", "sum", "none")]
-    prefix = "_".join([*unusual, about["size"]])
+    unusual = [word for word in (columns["type"], columns.get("redop", "sum")) if word not in ("float", "sum", "none")]
+    prefix = "_".join([*unusual, columns["size"]])
     for place, (time, algbw, busbw, _) in zip((prefix, f"inplace_{prefix}"), places, strict=False):
         stem = f"{run.benchmark}/{place}"
         run.keys += (f"{stem}_time", f"{stem}_algbw", f"{stem}_busbw")
@@ -116,15 +115,11 @@ def _measure(run: Parsed, about: dict[str, str], places: list[list[str]]) -> Non
 
 
 def _find_wrong_values(run: Parsed, operation: str, rows: list[Row], verdict: re.Match[str] | None, text: str) -> None:
-    checked = [(about["size"], place[3]) for about, places in rows for place in places if place[3] != "N/A"]
+    checked = [(columns["size"], place[3]) for columns, places in rows for place in places if place[3] != "N/A"]
     run.checked_results = bool(checked)
     # Before 2.13 the column holds the largest rounding error, and only the closing line judges it.
-    wrong = (
-        [(size, count) for size, count in checked if count != "0" and float(count.rstrip("*"))]
-        if "#wrong" in text
-        else []
-    )
-    if wrong:
+    counts = checked if "#wrong" in text else []
+    if wrong := [(size, count) for size, count in counts if count != "0" and float(count.rstrip("*"))]:
         sign = f"{wrong[0][1]} of them at {wrong[0][0]} bytes"
     elif verdict and (verdict[1] != "0" or verdict[2] != "OK"):
         sign = line_at(text, verdict.start())
@@ -134,16 +129,16 @@ def _find_wrong_values(run: Parsed, operation: str, rows: list[Row], verdict: re
 
 
 def _name_operation(text: str, name: str, rows: list[Row], ranks: int) -> str:
-    """Only recent versions print it. In older logs the columns tell most operations apart."""
+    """Name the collective. Only recent versions print it; in older logs the columns tell most operations apart."""
     if "_perf" in text and (command := _COMMAND.search(text)):
         return command[1].replace("_", "")
     hint = named[1].replace("_", "") if (named := _OPERATION.search(name.lower().replace("-", "_"))) else ""
     if not rows:
         return hint or "collective"
-    about, places = rows[-1]
+    columns, places = rows[-1]
     out_of_place, in_place = places[0], places[-1]
-    reduces, rooted = about.get("redop", "none") != "none", about.get("root", "-1") != "-1"
-    divided = int(about["size"]) > int(about["count"]) * _ELEMENT_BYTES.get(about["type"], 1)
+    reduces, rooted = columns.get("redop", "none") != "none", columns.get("root", "-1") != "-1"
+    divided = int(columns["size"]) > int(columns["count"]) * _ELEMENT_BYTES.get(columns["type"], 1)
     unchecked_in_place = in_place[3] == "N/A" != out_of_place[3]
     if rooted:
         fitting = ["reduce"] if reduces else ["gather", "scatter"] if divided else ["broadcast"]
@@ -152,7 +147,7 @@ def _name_operation(text: str, name: str, rows: list[Row], ranks: int) -> str:
     elif reduces:
         sends = unchecked_in_place or (ranks > 2 and out_of_place[1] == out_of_place[2] and float(out_of_place[1]) > 1)
         fitting = ["sendrecv"] if sends else ["allreduce", "sendrecv"]
-    elif unchecked_in_place or ("redop" not in about and " redop " in text):
+    elif unchecked_in_place or ("redop" not in columns and " redop " in text):
         fitting = ["alltoall", "alltoallv", "sendrecv"]
     else:
         fitting = ["allgather", "alltoall", "hypercube"]

@@ -31,7 +31,7 @@ def parse(text: str, _name: str) -> list[Parsed]:
 
 def _from_json(report: dict[str, Any]) -> Parsed:
     run, waived = Parsed(TOOL, TOOL), 0
-    _state_model(run, [model for device in report.get("GPU Device list", ()) for model in _DEVICE.findall(device)])
+    run.state_gpu_model(model for device in report.get("GPU Device list", ()) for model in _DEVICE.findall(device))
     if "error" in report:
         _error(run, quote(str(report["error"])))
     for case in report.get("testcases") or ():
@@ -47,7 +47,7 @@ def _from_json(report: dict[str, Any]) -> Parsed:
 def _from_text(text: str) -> Parsed:
     run = Parsed(TOOL, TOOL)
     head, *cases = text.split("\nRunning ")
-    _state_model(run, _DEVICE.findall(head))
+    run.state_gpu_model(_DEVICE.findall(head))
     unfinished = bool(last := text.rpartition("\n")[2]) and "Running".startswith(last)
     for case in cases:
         matrices = _MATRIX.findall(case)
@@ -63,11 +63,6 @@ def _from_text(text: str) -> Parsed:
     return _conclude(run, text.count("\nWaiv"))
 
 
-def _state_model(run: Parsed, models: list[str]) -> None:
-    if len(set(models)) == 1:
-        run.state("gpu_model", models[0])
-
-
 def _measure(run: Parsed, test: str, description: str, matrix: list[list[Any]]) -> None:
     unit, scale = ("lat", 1e-3) if "(ns)" in description else ("bw", 1.0)
     stem = "_".join([slug(test), *(word.lower() for word in _DIRECTION.findall(description))])
@@ -75,7 +70,7 @@ def _measure(run: Parsed, test: str, description: str, matrix: list[list[Any]]) 
         for column, cell in enumerate(cells):
             if cell in ("N/A", None):
                 continue
-            if "multinode" in test:  # its rows are ranks on several nodes, and no devices of this one
+            if "multinode" in test:  # its rows are ranks on several nodes, not this node's devices
                 where = f"rank{row}_to_rank{column}"
             elif len(matrix) == 1:
                 where = f"gpu{column}"

@@ -13,7 +13,7 @@ TOOL = "nvidia-smi"
 
 _LOST = ("GPU is lost", "GPU requires reset", "Unable to determine the device handle")
 _SLOWDOWNS = ("hw_slowdown", "hw_thermal_slowdown", "hw_power_brake_slowdown")
-# By generation of device and driver.
+# The counters' names vary by generation of device and driver.
 _CORRECTED = ("single_bit/total", "dram_correctable", "sram_correctable")
 _CSV_FACTS = {
     "model": "name",
@@ -41,8 +41,9 @@ def _from_xml(text: str) -> Parsed:
     body, end, _ = text.partition("</nvidia_smi_log>")
     # Most of the document is the list of clock rates. Leaving the prolog out also leaves no entity to expand.
     first, *rest = body.split("<supported_clocks>")
+    kept = (part.partition("</supported_clocks>")[2] for part in rest)
     try:
-        root = ElementTree.fromstring("".join([first, *(it.partition("</supported_clocks>")[2] for it in rest), end]))
+        root = ElementTree.fromstring("".join([first, *kept, end]))
     except ElementTree.ParseError as error:
         raise ValueError(f"its XML is cut short or damaged; it ends with {last_line(text)}") from error
     run = Parsed(TOOL, TOOL)
@@ -55,7 +56,7 @@ def _from_xml(text: str) -> Parsed:
 
 
 def _gpu_in_xml(number: int, element: ElementTree.Element) -> Gpu:
-    # ElementTree follows a path in Python, which would cost more than the parsing.
+    # ElementTree resolves a whole path in Python, which would cost more than the parsing, so go tag by tag.
     def at(path: str) -> str | None:
         found: ElementTree.Element | None = element
         for tag in path.split("/"):

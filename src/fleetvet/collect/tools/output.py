@@ -7,10 +7,10 @@ from fleetvet.records import verdict_of
 
 
 def with_ending(output: Output, runs: list[Parsed]) -> list[Parsed]:
-    """`runs` is what the parsers made of its text. A command that did not end well never leaves a clean result."""
-    told = verdict_of(finding for run in runs for finding in run.findings)
-    # dcgmi's status is not 0 for a setting that it dislikes, which its report has explained.
-    explained = told in ("fail", "unknown") or any(it.check == "configuration" for run in runs for it in run.findings)
+    """Add an unreadable run to the parsed `runs` if the command ended badly, so that its result is never clean."""
+    findings = [finding for run in runs for finding in run.findings]
+    # dcgmi also exits non-zero for a bad setting, which its report has already explained.
+    explained = verdict_of(findings) in ("fail", "unknown") or any(item.check == "configuration" for item in findings)
     if output.trouble:
         cause = f"is not whole: {output.command} {output.trouble}"
     elif output.exit_status and not explained:

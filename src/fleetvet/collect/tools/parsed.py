@@ -1,4 +1,4 @@
-"""What one run of one tool says. It does not know its node: whoever asked fills that in."""
+"""What one run of one tool reports. The caller fills in the node."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -19,7 +19,7 @@ Part = TypeVar("Part")
 @dataclass
 class Parsed:
     tool: str
-    benchmark: str  # what is added from now on belongs to it; a newer run of it replaces that
+    benchmark: str  # owns the keys and findings added from now on; a newer run of it replaces them
     keys: list[str] = field(default_factory=list)
     values: list[float] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
@@ -45,15 +45,17 @@ class Parsed:
         if value:
             self.attributes.append(Attribute("", name, value, device, None if device is None else kind))
 
+    def state_gpu_model(self, models: Iterable[str]) -> None:
+        """Record the model only if all GPUs have the same one."""
+        if len(distinct := set(models)) == 1:
+            self.state("gpu_model", distinct.pop())
+
     def find(
         self, check: str, severity: Severity, message: str, action: str = "", device: int | None = None, **more: Any
     ) -> None:
-        about: dict[str, Any] = {
-            "device_kind": None if device is None else "gpu",
-            "benchmark": self.benchmark or None,
-        } | more
+        fields = {"device_kind": None if device is None else "gpu", "benchmark": self.benchmark or None, **more}
         finding = Finding(
-            node=None, check=check, severity=severity, message=message, action=action, device=device, **about
+            node=None, check=check, severity=severity, message=message, action=action, device=device, **fields
         )
         if finding not in self._found:
             self._found.add(finding)
@@ -61,7 +63,7 @@ class Parsed:
             self.findings.append(finding)
 
     def break_off(self, cause: str, status: Status = "cut") -> None:
-        """The figures of a broken run are not to be compared; the faults that it showed still stand."""
+        """Mark the run as broken: drop its figures, but keep the faults that it showed."""
         self.status, self.keys, self.values = status, [], []
         self.find("evidence", "unknown", f"the output of {self.tool} {cause}", RUN_AGAIN)
 
@@ -73,7 +75,7 @@ class Parsed:
 
 
 def parse_each(parse_run: Callable[[Part], Parsed], parts: Iterable[Part]) -> list[Parsed]:
-    """Of the runs in one log."""
-    first = list(islice(parts, RUNS.most + 1))
-    RUNS.check(len(first))
-    return list(map(parse_run, first))
+    """Parse each run of one log, after checking the limit on their number."""
+    runs = list(islice(parts, RUNS.most + 1))
+    RUNS.check(len(runs))
+    return list(map(parse_run, runs))

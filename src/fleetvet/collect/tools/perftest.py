@@ -73,6 +73,6 @@ def parse(text: str, _name: str) -> list[Parsed]:
 
 
 def _names(title: str, device: str, pairs: str) -> tuple[str, str]:
-    """The benchmark, and how its metrics begin: with the adapter, so that a finding names it."""
+    """The benchmark's name, and its metrics' prefix: the adapter, so that a finding names it."""
     operation = slug(title).removeprefix("rdma_") or "test"
     return f"{TOOL}:{operation}{f'_q{pairs}' * (pairs != '1')}", f"{slug(device)}_" * bool(device)

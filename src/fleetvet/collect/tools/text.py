@@ -1,4 +1,4 @@
-"""A tool's own text, out of what launchers, terminals and log collectors put around it."""
+"""Extract a tool's own text from what launchers, terminals and log collectors put around it."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _MOST_QUOTED = 200
 
 
 def clean(text: str) -> str:
-    """Every line, the first too, follows a line feed: searching for one is far quicker than for `^`."""
+    """Strip colours and prefixes. Even the first line follows a line feed, which is far quicker to find than `^`."""
     text = "\n" + text
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
@@ -38,7 +38,7 @@ def quote(line: str) -> str:
 
 
 def line_at(text: str, position: int) -> str:
-    """Quoted."""
+    """The line at `position`, quoted."""
     return quote(text[text.rfind("\n", 0, position + 1) + 1 : position + 1000].partition("\n")[0])
 
 
@@ -47,13 +47,13 @@ def last_line(text: str) -> str:
 
 
 def line_with(text: str, *phrases: str) -> str | None:
-    """The first line that has one of them, quoted."""
+    """The first line that contains one of the phrases, quoted."""
     positions = [position for phrase in phrases if (position := text.find(phrase)) >= 0]
     return line_at(text, min(positions)) if positions else None
 
 
 def json_objects(text: str, opening: str) -> list[Any]:
-    """The objects that begin as the pattern does, whatever is printed around them. Raises ValueError for a cut one."""
+    """The JSON objects that begin with the pattern, whatever surrounds them. Raises ValueError if one is cut short."""
     objects, position, find = [], 0, re.compile(opening).search
     while found := find(text, position):
         try:
@@ -70,5 +70,5 @@ def json_objects(text: str, opening: str) -> list[Any]:
 
 
 def slug(words: str) -> str:
-    """Fit to stand in a key."""
+    """Lower case with underscores, for use in a key."""
     return re.sub(r"[^a-z0-9]+", "_", words.lower()).strip("_")
