@@ -1,4 +1,4 @@
-"""Devices of one model run the same kernels, so they must round a dense product alike, to the last bit."""
+"""Compare the devices' dense products: devices of one model run the same kernels, so every bit must agree."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from fleetvet.support.errors import InputError
 
 _PR_SET_PDEATHSIG = 1
-_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None  # now: the loader is not safe after a fork
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None  # load now: unsafe after a fork
 # torch raises a RuntimeError for a device's faults, and also for these, which a sound device can give.
 _ABOUT_SETUP = (
     "no kernel image is available",
@@ -27,11 +27,11 @@ class Stopped(NamedTuple):
     """Why a job did not reach its end."""
 
     reason: str
-    blames_device: bool = True  # not so for too little memory, a missing library or a bad file
+    blames_device: bool = True  # False for too little memory, a missing library or a bad file
 
 
 def end_with_parent(by: signal.Signals) -> None:
-    """Or this process would hold its GPU after the parent is killed."""
+    """Get signal `by` when the parent dies, so that this process does not keep holding its GPU."""
     if _prctl:
         _prctl(_PR_SET_PDEATHSIG, by)
 
@@ -52,7 +52,7 @@ def serve(descriptor: int) -> None:
 
 
 def explain(error: Exception) -> Stopped:
-    """Another kind of error comes from a library that is absent or too old, or from a bug: it drains no node."""
+    """Blame the device only for torch's runtime errors. Others mean a missing or old library, or a bug."""
     if isinstance(error, InputError):
         return Stopped(str(error), blames_device=False)
     from_torch = isinstance(error, RuntimeError) and not isinstance(error, NotImplementedError)
@@ -61,5 +61,5 @@ def explain(error: Exception) -> Stopped:
 
 
 def first_line(error: BaseException) -> str:
-    """torch's go on with advice on debugging, or a stack."""
+    """The first line only: torch's messages continue with debugging advice or a stack trace."""
     return str(error).strip().partition("\n")[0][:500]

@@ -15,7 +15,7 @@ from fleetvet.verify.events import Device, Events, Step
 from fleetvet.verify.measure import SAMPLES, check_copy, mean_seconds, random_words
 
 _BYTES = {"gpu": 1 << 28, "cpu": 1 << 22}
-_CALLS = 4  # to a sample; fixed, because every rank must make the same calls
+_CALLS = 4  # per sample; fixed, because every rank must make the same calls
 _SETUP_SECONDS = 60
 
 
@@ -24,7 +24,7 @@ def exchange(device: Device, group: Sequence[Device], rendezvous: str, seed: int
     yield Step("joining the all-reduce", _SETUP_SECONDS)
     # All ranks are on this machine, so nothing listens on the network.
     os.environ.update(NCCL_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo", NCCL_NET="Socket", NCCL_IB_DISABLE="1")
-    hardware.require_memory(torch.device(device.name), 8 * _BYTES[device.kind])  # and gives back what torch has cached
+    hardware.require_memory(torch.device(device.name), 8 * _BYTES[device.kind])  # also frees torch's cache
     on_gpus = device.kind == "gpu"
     dist.init_process_group(
         "nccl" if on_gpus else "gloo",

@@ -23,7 +23,7 @@ class Device:
     multiprocessors: int = 0
     pci_address: str = ""
     serial: str = ""
-    in_use: str = ""  # what shows that another job has it
+    in_use: str = ""  # the sign that another job is using it, if any
 
     @property
     def kind(self) -> str:

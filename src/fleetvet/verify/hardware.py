@@ -35,7 +35,7 @@ def open_device(device: Device) -> Events:
         torch.cuda.set_device(device.name)
         free, total = torch.cuda.mem_get_info()
     except RuntimeError as error:
-        # What a second process is told by a GPU in exclusive mode, and by one that another job has filled.
+        # These errors come from a GPU in exclusive mode that is taken, or from one that another job has filled.
         if not any(words in str(error) for words in ("busy or unavailable", "out of memory")):
             raise
         yield device.busy(first_line(error))
@@ -46,7 +46,7 @@ def open_device(device: Device) -> Events:
 
 
 def use_full_precision() -> dict[str, str]:
-    """Switch off every shortcut that rounds more than the dtype does, and say how things then stand."""
+    """Switch off every shortcut that rounds more than the dtype does, and return the resulting settings."""
     torch.set_grad_enabled(False)
     torch.set_float32_matmul_precision("highest")
     torch.backends.cudnn.allow_tf32 = False
@@ -76,7 +76,7 @@ def free_bytes(place: torch.device) -> int:
 
 
 def require_memory(place: torch.device, needed: int) -> None:
-    """Asked beforehand, because a host that runs out kills a process instead of raising an error."""
+    """Check before allocating, because a host that runs out kills a process instead of raising an error."""
     if needed > (free := free_bytes(place)):
         raise MemoryError(f"it needs {needed / GIB:,.1f} GiB of memory, and {free / GIB:,.1f} GiB are free")
 

@@ -32,7 +32,7 @@ def gpu_vendors() -> set[str]:
 
 
 def cpus_near(pci_address: str, root: Path = ROOT) -> set[int]:
-    """Of those that this process may use."""
+    """The CPUs local to the PCI device, among those that this process may use."""
     mask = _text(root / _PCI_DEVICES / pci_address / "local_cpus").replace(",", "")
     return {cpu for cpu in os.sched_getaffinity(0) if int(mask, 16) >> cpu & 1} if mask else set()
 

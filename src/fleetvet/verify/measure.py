@@ -52,7 +52,7 @@ def check_copy(device: Device, check: str, what: str, sent: torch.Tensor, arrive
 
 
 def measure_device(device: Device, seed: int, command: str) -> Events:
-    """What depends on the device alone, so that all devices may do it at once."""
+    """Measure what depends only on the device, so all devices can run this at once."""
     place = torch.device(device.name)
     sides = _GPU_SIDES if device.kind == "gpu" else _CPU_SIDES
     for dtype, side in sides.items():
@@ -68,14 +68,14 @@ def measure_device(device: Device, seed: int, command: str) -> Events:
 
 
 def measure_host_link(device: Device, seed: int) -> Events:
-    """What GPUs would compete for, so that they do it in turn."""
+    """Measure what GPUs would compete for, so they must run this one at a time."""
     yield from _launch_latency(device)
     if device.kind == "gpu":
         yield from _transfer_bandwidth(device, seed)
 
 
 def measure_host(host: Device, seed: int) -> Events:
-    """Asked while every device is idle."""
+    """Measure the host's memory and caches. Runs while every device is idle."""
     yield from _memory_bandwidth(host, seed)
     yield from _caches(host)
 

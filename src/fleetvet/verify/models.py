@@ -27,7 +27,7 @@ def check_builtin_models(device: Device, seed: int, command: str) -> Events:
 
 
 def open_bundle(_host: Device, file: BundleFile) -> Events:
-    """Loads it and no more, so that a damaged file is told apart from a faulty device."""
+    """Only load the bundle, so that a damaged file is not mistaken for a faulty device."""
     yield Step(f"loading {file.path}", _LOAD_SECONDS)
     _load(file, "cpu")
 
@@ -48,7 +48,7 @@ def check_bundles(device: Device, files: Sequence[BundleFile], command: str) -> 
 
 
 def _load(file: BundleFile, device: str) -> Iterable[CaseResult]:
-    """The cases run as the results are asked for."""
+    """Load the bundle now; each case runs when its result is requested."""
     path = Path(file.path)
     content = read_pinned(path, file.sha256)
     if is_bpte(content):

@@ -1,4 +1,4 @@
-"""What NVIDIA's management library knows about a GPU. A question that it does not answer is left out."""
+"""What NVIDIA's management library (NVML) knows about a GPU. Values that it does not give are left out."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -19,7 +19,7 @@ _THROTTLES = {
     0x80: "power brake",
 }
 _HARMLESS_THROTTLE = "power cap"
-# The values of nvmlReturn_t that tell of the GPU. The others tell what it lacks, or what we may not ask.
+# The nvmlReturn_t values that point to a GPU problem. The others mean an unsupported or forbidden query.
 _TROUBLES: dict[int, tuple[Severity, str]] = {
     10: ("unknown", "the question timed out"),
     11: ("fail", "the kernel has seen a fault in its interrupts"),
@@ -69,9 +69,9 @@ def identify(pci_address: str) -> Identity:
 
 
 def read_under_load(device: Device, sample: int) -> Events:
-    """Clock and temperature tell nothing about an idle GPU, so this is asked while it works."""
+    """Read clock, temperature and throttling. Call this while the GPU works: idle values mean nothing."""
     address = device.pci_address
-    # 0 is the die's sensor, 1 the SM clock. Old drivers lack the first names, and CUDA 14 drops the second.
+    # 0 is the die's sensor, 1 the SM clock. Old drivers lack the names tried first, and CUDA 14 drops the fallbacks.
     temperature = _ask(address, "TemperatureV", 0) or _ask(address, "Temperature", 0)
     readings = {"gpu_temperature": temperature, "gpu_sm_clock": _ask(address, "ClockInfo", 1)}
     yield from _measurements(device, readings, sample)
@@ -87,7 +87,7 @@ def read_under_load(device: Device, sample: int) -> Events:
 
 
 def read_counters(_host: Device, gpus: Sequence[Device]) -> Events:
-    """Run last and from the host's process, so that it counts this run's errors, those of a GPU that hung too."""
+    """Runs last and in the host's process, so that it counts this run's errors, even those of a GPU that hung."""
     for gpu in gpus:
         yield Step(f"reading the error counters of {gpu.label}")
         if trouble := _TROUBLES.get(_answer(gpu.pci_address, "TotalEccErrors", 1, 0).status):
@@ -121,7 +121,7 @@ def _ask(pci_address: str, question: str, *arguments: int) -> Any:
 
 
 def _answer(pci_address: str, question: str, *arguments: int) -> _Answer:
-    """By PCI address, because NVML and CUDA number GPUs differently."""
+    """Query NVML by PCI address, because NVML and CUDA number GPUs differently."""
     if not pci_address or absence():
         return _Answer()
     import pynvml

@@ -30,7 +30,7 @@ def this_node() -> str:
 
 
 def encode(request: Request, seconds: float) -> bytes:
-    """The node gives up after `seconds`, even if whoever asked is gone."""
+    """The node gives up after `seconds`, even if the launcher is gone."""
     return json.dumps({"request": as_document(request), "seconds": seconds}).encode()
 
 
@@ -52,7 +52,7 @@ def answer(request: Request) -> str:
         return verify(request).to_json(indent=None).rstrip()
 
 
-def _stop_when_unheard() -> None:
+def _stop_when_output_closes() -> None:
     """sshd sends no signal when its client goes, but it closes our output."""
     poller = select.poll()
     poller.register(sys.stdout, select.POLLERR | select.POLLHUP)
@@ -63,7 +63,7 @@ def _stop_when_unheard() -> None:
 def main() -> int:
     for number in (signal.SIGALRM, signal.SIGTERM, signal.SIGHUP):  # an ordinary exit stops the children
         signal.signal(number, lambda *_: sys.exit("fleetvet: stopped before the test was over"))
-    threading.Thread(target=_stop_when_unheard, daemon=True).start()
+    threading.Thread(target=_stop_when_output_closes, daemon=True).start()
     try:
         request, seconds = decode(sys.stdin.buffer.read())
         signal.alarm(max(1, math.ceil(seconds)))

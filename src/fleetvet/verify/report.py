@@ -1,4 +1,4 @@
-"""What the two forms of the command share: run, write the verdicts, and say what was found."""
+"""Shared by `fleetvet verify` and `python -m fleetvet.verify`: run, write the verdicts, and print the findings."""
 
 import os
 import signal
@@ -37,7 +37,7 @@ def verify_and_report(request: Request, out: Path) -> int:
 
 
 def _remove_earlier_run(verdicts_path: Path) -> None:
-    """With the files that it lists: a fleet's drain list must not lie beside this node's verdict."""
+    """Remove the old verdicts and the files that they list: a fleet's drain list must not stay beside this result."""
     for name in listed_files(verdicts_path):
         if name in os.listdir(verdicts_path.parent):
             verdicts_path.with_name(name).unlink()
@@ -45,15 +45,14 @@ def _remove_earlier_run(verdicts_path: Path) -> None:
 
 
 def _findings_of_tools(result: Result) -> Iterator[Finding]:
-    """The file keeps the tools' own words, and whoever reads it judges them afresh."""
+    """Parse the tools' output. The result file stores only their raw text, so every reader judges it anew."""
     for output in result.outputs:
         for run in with_ending(output, parse(output.text, output.command, result.since, output.expected)):
             yield from run.findings_of(result.node)
     if result.passive:
-        message = f"no test ran; only its state was read: {', '.join(it.name for it in result.outputs) or 'nothing'}"
-        yield Finding(
-            node=result.node, check="passive", severity="warn", message=message, action="Verify it when it is idle."
-        )
+        names = ", ".join(output.name for output in result.outputs) or "nothing"
+        message, action = f"no test ran; only its state was read: {names}", "Verify it when it is idle."
+        yield Finding(node=result.node, check="passive", severity="warn", message=message, action=action)
 
 
 def describe(result: Result) -> Iterator[str]:

@@ -44,7 +44,7 @@ class BundleFile:
 
 @dataclass(frozen=True)
 class Tool:
-    """One of the site's commands, whose output is for the readers."""
+    """A command supplied by the site. The readers parse its output."""
 
     name: str
     command: tuple[str, ...]  # a program and its arguments; no shell is involved

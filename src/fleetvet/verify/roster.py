@@ -25,13 +25,12 @@ def choose_devices(
     asked = request.devices or ("auto",)
     every_gpu = "auto" in asked or "cuda" in asked
     gpus = [gpu for gpu in survey.gpus if every_gpu or gpu.name in asked]
-    unseen = {
-        address: driver for address, driver in on_bus.items() if address not in {gpu.pci_address for gpu in survey.gpus}
-    }
+    addresses = {gpu.pci_address for gpu in survey.gpus}
+    unseen = {address: driver for address, driver in on_bus.items() if address not in addresses}
     severity, cause = _why_unseen(survey, unseen, environment)
     seen = f"torch sees {counted(len(survey.gpus), 'GPU')}"
     # Counted, not matched by address: a virtual machine may show CUDA other addresses than the bus.
-    short_of_bus = len({gpu.pci_address for gpu in survey.gpus}) < len(on_bus)
+    short_of_bus = len(addresses) < len(on_bus)
 
     findings = []
     present = {"auto", "cpu", *(gpu.name for gpu in survey.gpus), *(["cuda"] if survey.gpus else [])}
@@ -41,7 +40,7 @@ def choose_devices(
             findings.append(_finding("fail", f"{name} was asked for, but {seen}: {cause}", number))
     if request.expected_devices is not None and len(survey.gpus) < request.expected_devices:
         findings.append(_finding("fail", f"{seen} of the {request.expected_devices} expected: {cause}"))
-    # A stated count excuses GPUs that are kept from this process, and never one that has failed.
+    # A stated count excuses GPUs that are hidden from this process, but never one that has failed.
     elif every_gpu and short_of_bus and (request.expected_devices is None or severity == "fail"):
         message = f"the PCI bus has {len(on_bus)} accelerators, but {seen} (not {', '.join(unseen)}): {cause}"
         findings.append(_finding(severity, message))
@@ -49,7 +48,7 @@ def choose_devices(
         findings.append(_finding("unknown", f"{seen}, which may be a part of the node: {_MIG}"))
 
     if not survey.built_for_gpus:
-        findings = [replace(it, action="Install a torch that is built for the node's GPUs.") for it in findings]
+        findings = [replace(item, action="Install a torch that is built for the node's GPUs.") for item in findings]
 
     total = max(len(survey.gpus), len(on_bus))
     if len(gpus) < total and not findings:
@@ -69,12 +68,12 @@ def visibility(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def _why_unseen(survey: Survey, unseen: Mapping[str, str], environment: Mapping[str, str]) -> tuple[Severity, str]:
-    """A GPU that this process is kept from is not judged. One that it should reach and cannot is a fault."""
+    """A GPU that is hidden from this process is not judged. One that should be reachable and is not is a fault."""
     if not survey.built_for_gpus:
         return "unknown", "this build of torch has neither CUDA nor ROCm"
     if driverless := [address for address, driver in unseen.items() if driver in ("", "nouveau", "vfio-pci")]:
         return "fail", f"no compute driver is bound to {', '.join(driverless)}"
-    if "Found no NVIDIA driver" in survey.error:  # yet none is unbound: a container that was given no GPU
+    if "Found no NVIDIA driver" in survey.error:  # but every GPU has a driver: a container that was given no GPU
         return "unknown", survey.error
     if survey.error and "No CUDA GPUs" not in survey.error and "No HIP GPUs" not in survey.error:
         return "fail", survey.error

@@ -28,7 +28,7 @@ def verify_machine(request: Request, out: Path) -> Path:
 
 def verify(request: Request) -> Result:
     result = _empty_result(request) if request.passive else check_devices(request)
-    # After our own processes have left the devices, and never beside a job.
+    # Run the site's tools after our processes have left the devices, and never while another job uses one.
     if not request.passive and not any(finding.check == BUSY for finding in result.findings):
         for tool in request.tools:
             result.add(run_tool(tool))

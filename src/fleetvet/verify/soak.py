@@ -30,28 +30,28 @@ def soak_case(place: torch.device) -> Case:
 
 
 class _Ring:
-    """Results that fill the memory. Each is checked when its place is needed again, so it also had to stay intact.
+    """A ring of results that fills the memory. Each is checked just before its slot is reused, so it must stay intact.
 
-    Two products take turns in a place, so that a result which was never written cannot pass for the one before it.
+    Two products alternate in each slot, so that a result that was never written cannot pass as the previous one.
     """
 
     def __init__(self, products: Sequence[Callable[[], torch.Tensor]], references: Sequence[torch.Tensor]) -> None:
         self.products, self.references = products, references
         self.computed = self.wrong = 0
         self.first_wrong: Mismatch | None = None
-        places = max(_room(references[0].device) // references[0].nbytes, 2)
-        self.held = {place: (place % 2, references[place % 2].clone()) for place in range(places)}
-        self.order = itertools.cycle(range(places))
+        slots = max(_usable_bytes(references[0].device) // references[0].nbytes, 2)
+        self.held = {slot: (slot % 2, references[slot % 2].clone()) for slot in range(slots)}
+        self.order = itertools.cycle(range(slots))
 
     def advance(self) -> None:
-        place = next(self.order)
-        turn = 1 - self.release(place)
-        self.held[place] = (turn, self.products[turn]())  # the allocator hands it the block just released
+        slot = next(self.order)
+        turn = 1 - self.release(slot)
+        self.held[slot] = (turn, self.products[turn]())  # the allocator hands it the block just released
         self.computed += 1
 
-    def release(self, place: int) -> int:
+    def release(self, slot: int) -> int:
         """Checks and frees a result, and says which product it was."""
-        turn, result = self.held.pop(place)
+        turn, result = self.held.pop(slot)
         if difference := find_difference(self.references[turn], result):
             self.wrong += 1
             self.first_wrong = self.first_wrong or difference
@@ -84,8 +84,8 @@ def soak_device(device: Device, seconds: float, seed: int, command: str) -> Even
         yield device.measurement("soak", f"{case.dtype}_flops", rates[-1], window)
         ring.advance()  # keeps the device at work while NVML answers
         yield from nvml.read_under_load(device, sample=window + 1)
-    for held in list(ring.held):
-        ring.release(held)
+    for slot in list(ring.held):
+        ring.release(slot)
 
     if ring.first_wrong:
         count = f"{ring.wrong} results were wrong in a soak of {ring.computed} products"
@@ -96,7 +96,7 @@ def soak_device(device: Device, seconds: float, seed: int, command: str) -> Even
 
 
 def judge_throughput(device: Device, dtype: str, rates: Sequence[float]) -> Events:
-    """The last third against the first, and all of it must be slow: one slow window is not a trend."""
+    """Compare the last third with the first. Warn only if all of it is slow: one slow window is not a trend."""
     third = len(rates) // 3
     cold, hot = statistics.median(rates[:third]), statistics.median(rates[-third:])
     yield device.measurement("soak", f"{dtype}_sustained_flops", hot)
@@ -113,7 +113,7 @@ def _advance_for(ring: _Ring, seconds: float) -> None:
         ring.advance()
 
 
-def _room(place: torch.device) -> int:
+def _usable_bytes(place: torch.device) -> int:
     free = hardware.free_bytes(place)
     if place.type == "cpu":
         return min(free // 2, HOST_BYTES)

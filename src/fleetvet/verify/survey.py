@@ -49,7 +49,7 @@ def survey_machine(_host: Device) -> Events:
 
 
 def _gpu_properties() -> tuple[list[Any], str]:
-    """And why there are none. `init` raises the cause, such as a driver that is too old; `is_available` hides it."""
+    """Each GPU's properties, or why there are none. `init` raises the cause (an old driver); `is_available` won't."""
     with warnings.catch_warnings(action="ignore"):
         try:
             torch.cuda.init()  # type: ignore[no-untyped-call]

@@ -64,7 +64,7 @@ def _run(tool: Tool, printed: IO[bytes], errors: IO[bytes]) -> tuple[int | None,
     except subprocess.TimeoutExpired:
         return None, f"timed out after {tool.deadline_seconds:g} s"
     finally:
-        # Asked first, so that mpirun and dcgmi stop what they started elsewhere. One stuck in a driver never ends.
+        # SIGTERM first, so that mpirun and dcgmi stop what they started elsewhere. One stuck in a driver never ends.
         for request in (signal.SIGTERM, signal.SIGKILL):
             with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
                 os.killpg(process.pid, request)
@@ -72,11 +72,11 @@ def _run(tool: Tool, printed: IO[bytes], errors: IO[bytes]) -> tuple[int | None,
 
 
 def query_state(gpu_vendors: Collection[str], deadline_seconds: float) -> Iterator[Output | Finding]:
-    """Of the tools that are installed. One image serves many nodes, so a tool may have no device to ask about."""
+    """Query the installed tools. One image serves many nodes, so a tool may have no device to ask about."""
     for name, commands in _QUERIES.items():
         if not (output := _best_answer(name, commands, min(deadline_seconds, QUERY_DEADLINE))):
             continue
-        if name == KERNEL_LOG and _is_answer(output):  # the rest is long, and tells of users' jobs
+        if name == KERNEL_LOG and _is_answer(output):  # the other lines are many, and reveal users' jobs
             yield output._replace(text="".join(f"{line}\n" for line in lines_that_matter(output.text)))
         elif _is_answer(output) or _is_symptom(output, gpu_vendors):
             yield output
@@ -86,7 +86,7 @@ def query_state(gpu_vendors: Collection[str], deadline_seconds: float) -> Iterat
 
 
 def _best_answer(name: str, commands: Sequence[str], deadline_seconds: float) -> Output | None:
-    """Where none answers, how the first failed; None where none is installed."""
+    """The first command's output that is an answer, else the first failure. None if no command is installed."""
     first = None
     for words in map(str.split, commands):
         if shutil.which(words[0]):
@@ -104,5 +104,5 @@ def _is_answer(output: Output) -> bool:
 
 
 def _is_symptom(output: Output, gpu_vendors: Collection[str]) -> bool:
-    """A query that hangs is one, and so is an smi tool that fails beside its maker's GPUs."""
+    """True if the failure points to a fault: the query hung, or an smi tool failed on a node with its vendor's GPUs."""
     return output.trouble.startswith("timed out") or _VENDORS.get(output.name) in gpu_vendors

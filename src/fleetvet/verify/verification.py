@@ -41,18 +41,18 @@ class Verification:
         return self.cleanup.enter_context(Worker(device, self.request.deadline_seconds))
 
     def job(self, workers: Sequence[Worker], check: str, job: str, *arguments: Any, judges: bool = True) -> None:
-        """Where it does not `judge`, a job that stops leaves the node unknown and does not fail it."""
+        """Run a job on the workers. With `judges` false, a job that stops leaves the node unknown instead of failed."""
         for worker, event in run_job(workers, job, *arguments):
             if isinstance(event, Stopped):
                 severity: Severity = "fail" if judges and event.blames_device else "unknown"
-                message = _how_it_stopped(worker, event)
+                message = _describe_stop(worker, event)
                 event = worker.device.finding(check, severity, message, DRAIN if severity == "fail" else _FIX_SETUP)
             self.result.add(event)
             if isinstance(event, Finding) and event.check == BUSY:
                 worker.stop()
 
     def open_bundles(self) -> list[BundleFile]:
-        """Refuse any that is damaged, and run ExecuTorch's. Returns the others, pinned to the bytes that were seen."""
+        """Refuse damaged bundles and run ExecuTorch's. Return the others, pinned to the SHA-256 that was read."""
         summaries = [inspect_file(Path(file.path), file.sha256) for file in self.request.bundles]
         native, worker = [], None
         for given, summary in zip(self.request.bundles, summaries, strict=True):
@@ -79,7 +79,7 @@ class Verification:
             if isinstance(event, Survey):
                 survey = event
             elif isinstance(event, Stopped):
-                self._about_node("devices", "fail" if event.blames_device else "unknown", worker, event)
+                self._report_stop("devices", "fail" if event.blames_device else "unknown", worker, event)
             else:
                 self.result.add(event)
         return survey
@@ -105,7 +105,7 @@ class Verification:
             self.job([host_worker], "measure", "measure:measure_host", self.request.seed)
 
     def exchange(self, workers: Sequence[Worker]) -> None:
-        """The last job of these workers: when one stops, the others wait for it forever, and none is to blame."""
+        """Run the collectives, then stop the workers: if one stops the others wait forever, so no device is blamed."""
         group = [worker.device for worker in workers if worker.alive]
         if len(group) < 2:
             return
@@ -114,14 +114,14 @@ class Verification:
             if isinstance(event, Stopped):
                 # NCCL also fails to start for want of shared memory in a container, or on MIG instances.
                 started = not worker.step.what.startswith(("starting", "joining"))
-                self._about_node("all-reduce", "fail" if started and event.blames_device else "unknown", worker, event)
+                self._report_stop("all-reduce", "fail" if started and event.blames_device else "unknown", worker, event)
                 break
             self.result.add(event)
         for worker in workers:
             worker.stop()
 
     def conclude(self, devices: Sequence[Device], covers_node: bool) -> None:
-        """Silence is not a pass: every device needs a result that was compared and found right."""
+        """Finding nothing is not enough to pass: every device needs a result that was compared and found right."""
         result = self.result
         passed = [outcome for outcome in result.outcomes if outcome.status == "passed"]
         asked = ("matmul",) if self.request.suites else _CORRECTNESS_CHECKS
@@ -139,11 +139,11 @@ class Verification:
         for finding in find_dissent([worker.device for worker in workers], outcomes, repeat):
             self.result.add(finding)
 
-    def _about_node(self, check: str, severity: Severity, worker: Worker, stopped: Stopped) -> None:
-        message = _how_it_stopped(worker, stopped)
+    def _report_stop(self, check: str, severity: Severity, worker: Worker, stopped: Stopped) -> None:
+        message = _describe_stop(worker, stopped)
         action = "Drain the node; look for Xid errors in the kernel log." if severity == "fail" else _FIX_SETUP
         self.result.add(Finding(node=None, check=check, severity=severity, message=message, action=action))
 
 
-def _how_it_stopped(worker: Worker, stopped: Stopped) -> str:
+def _describe_stop(worker: Worker, stopped: Stopped) -> str:
     return f"{stopped.reason}; last step: {worker.step.what}"

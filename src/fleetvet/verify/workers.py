@@ -31,12 +31,12 @@ class Worker:
         self.step = Step("starting")
         self.due = 0.0
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (closed by `stop`)
-        self.connection, theirs = Pipe()
-        with theirs:
+        self.connection, child_end = Pipe()
+        with child_end:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, str(Path(__file__).parents[2]), str(theirs.fileno())],
+                [sys.executable, "-P", "-c", _START, str(Path(__file__).parents[2]), str(child_end.fileno())],
                 env=_environment(),
-                pass_fds=[theirs.fileno()],
+                pass_fds=[child_end.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
@@ -61,7 +61,7 @@ class Worker:
         try:
             message: Event | Stopped | None = self.connection.recv()
         except (EOFError, OSError):
-            return self._death()
+            return self._explain_death()
         return message
 
     def stop(self) -> None:
@@ -75,7 +75,7 @@ class Worker:
         with suppress(subprocess.TimeoutExpired):  # a process stuck in a driver cannot even be killed
             self._process.wait(5)
 
-    def _death(self) -> Stopped:
+    def _explain_death(self) -> Stopped:
         self._reap()
         status = self._process.returncode or 0
         ending = (

@@ -22,7 +22,7 @@ _NEEDS_ROOM = "Free the device's memory, or leave the case out of this node's su
 
 
 def check_cases(device: Device, cases: Sequence[Case], seed: int, command: str) -> Events:
-    """`command` is the part of the command that repeats a case which all cases share."""
+    """`command` is the shared start of the commands that repeat a single case."""
     place = torch.device(device.name)
     yield Step("a test of the comparison itself")
     if blind := [pattern for pattern in PATTERNS if not _sees_planted_error(pattern, seed, place)]:
@@ -96,7 +96,7 @@ def _wrong_product(device: Device, operands: Operands, mismatch: Mismatch, repea
 
 
 def _sees_planted_error(pattern: str, seed: int, place: torch.device) -> bool:
-    """The checksums are formed on the device under test. One that returned only zeros would otherwise pass."""
+    """Test the comparison: the device computes the checksums, so one that returned only zeros would pass."""
     operands = next(make_operands(Case(m=8, n=8, k=8), pattern, seed, place))
     result = (operands.a[..., None] * operands.b[:, None]).sum(2)  # no matmul, whose own fault would go unreported
     result[0, 3, 5] = 2.0**30

@@ -13,7 +13,7 @@ import torch
 
 from fleetvet.verify.matmul.operands import Operands
 
-# Elements to a block: about a CPU's last cache, and enough to hide the cost of waking threads or launching a kernel.
+# Elements per block: about a CPU's last cache, and enough to hide the cost of waking threads or launching a kernel.
 BLOCK_ELEMENTS = {"cpu": 1 << 20, "cuda": 1 << 24}
 _WORDS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
@@ -62,7 +62,7 @@ def rounding_used(operands: Operands, result: torch.Tensor) -> torch.Tensor:
 
 
 def find_difference(first: torch.Tensor, again: torch.Tensor) -> Mismatch | None:
-    """Where two contiguous tensors that should hold the same bits do not."""
+    """The first bitwise difference between two contiguous tensors, if any."""
     if torch.equal(_widest_words(first), _widest_words(again)):
         return None
     differs = (_words(first) != _words(again)).cpu().numpy()
@@ -122,7 +122,7 @@ def _projections(operands: Operands, result: torch.Tensor) -> tuple[torch.Tensor
 
 
 def _rows_with_fractions(result: torch.Tensor) -> torch.Tensor:
-    """Or with NaN or infinity, whose fraction is NaN."""
+    """Flag rows with a fraction, or with NaN or infinity, whose fraction is NaN."""
     fractions = result.new_empty(result.shape[:2])
     for block in _blocks(result):
         fractions[block] = result[block].frac().abs_().amax(2)
@@ -142,7 +142,7 @@ def _rows_not_selected(operands: Operands, result: torch.Tensor) -> torch.Tensor
         else:
             expected = operands.a[matrices, rows].gather(2, picks[matrices].mT.expand_as(actual))
             expected *= scales[matrices].mT
-        # As bits: the difference of two neighbours in fp16 is subnormal, and some devices flush those to zero.
+        # Compare bits: the difference of two neighbours in fp16 is subnormal, and some devices flush those to zero.
         differences = _words(expected).bitwise_xor_(_words(actual))
         errors[matrices, rows] = differences.amax(2) | differences.amin(2)
     return errors.cpu() != 0

@@ -30,7 +30,7 @@ class Operands:
     bias: torch.Tensor | None  # as the case shapes it
     weights: torch.Tensor | None = None  # (1, n): projects each row of the result onto one number
     picks: torch.Tensor | None = None  # (matrices, m or n, 1): where along k a selector is not zero
-    scales: torch.Tensor | None = None  # and what it is there
+    scales: torch.Tensor | None = None  # the selector's values at `picks`
 
     def stacked_bias(self) -> torch.Tensor:
         """(matrices, 1 or m, n)"""
@@ -46,9 +46,8 @@ def make_operands(case: Case, pattern: str, seed: int, device: torch.device) -> 
         yield from _integers(source)
     elif pattern == "dense":
         weights = source.tiled((1, case.n), source.signs, torch.float64)
-        yield Operands(
-            case, pattern, source.a(source.floats), source.b(source.floats), source.bias(source.floats), weights
-        )
+        a, b, bias = source.a(source.floats), source.b(source.floats), source.bias(source.floats)
+        yield Operands(case, pattern, a, b, bias, weights)
     else:
         yield _selector(source, pattern)
 
@@ -63,7 +62,7 @@ class _Source:
         return self.random.integers(0, 2, count) * 2 - 1
 
     def whole(self, largest: int) -> Draw:
-        """Never zero, so that no term or bias can go missing unseen."""
+        """Draw non-zero whole numbers, so that a missing term or bias always changes the result."""
         return lambda count: self.signs(count) * self.random.integers(1, largest + 1, count)
 
     def floats(self, count: int) -> npt.NDArray[Any]:
@@ -111,7 +110,7 @@ def _integers(source: _Source) -> Iterator[Operands]:
     if terms == case.k:
         yield Operands(case, "integers", source.a(source.whole(largest_a)), b, bias, weights)
         return
-    # Too long a sum for this dtype: a row keeps every stride-th term and the last, and the next row starts one on.
+    # The sum is too long for this dtype: a row keeps every stride-th term and the last; the next row shifts by one.
     stride, rows = -(-case.k // (terms - 1)), case.matrices * case.m
     first = int(source.random.integers(stride))
     column_phase = torch.arange(case.k - 1, device=source.device) % stride
@@ -133,9 +132,8 @@ def _selector(source: _Source, pattern: str) -> Operands:
         selecting = b.mT
     shape = (case.matrices, selecting.shape[1], 1)
     # From the tail of k backwards, by a step that visits every position before any twice.
-    step = next(
-        step for step in range(int(source.random.integers(case.k)) + 1, 2 * case.k + 2) if math.gcd(step, case.k) == 1
-    )
+    smallest = int(source.random.integers(case.k)) + 1
+    step = next(step for step in range(smallest, 2 * case.k + 2) if math.gcd(step, case.k) == 1)
     picks = (-1 - step * torch.arange(math.prod(shape), device=source.device).view(shape)) % case.k
     scales = source.tiled(shape, source.powers_of_two)
     selecting.scatter_(2, picks, scales)

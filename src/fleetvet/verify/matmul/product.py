@@ -43,7 +43,7 @@ def _laid_out(stack: torch.Tensor, case: Case) -> torch.Tensor:
     if case.layout == "channels_last":
         return operand.contiguous(memory_format=torch.channels_last)
     if case.layout == "strided":
-        # Off its alignment and with gaps between the rows. A kernel that reads a gap gets NaN.
+        # Misaligned, and with gaps between the rows. A kernel that reads a gap gets NaN.
         transposed = operand.stride(-1) != 1
         stored = operand.mT if transposed else operand
         padded = stored.new_full((*stored.shape[:-1], stored.shape[-1] + 3), math.nan)
