@@ -29,7 +29,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """Imported on first use, so that `fleetvet.bundle.archive` can be had without torch."""
+    """Import on first use, so that `fleetvet.bundle.archive` can be imported without torch."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     modules = (import_module(f"{__name__}.{module}") for module in ("compare", "native", "make"))

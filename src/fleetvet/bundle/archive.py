@@ -1,4 +1,4 @@
-"""A bundle's file: what can be told without torch, and without running any of it."""
+"""The bundle file format: what can be read without torch and without running the bundle's code."""
 
 import hashlib
 import io
@@ -45,7 +45,7 @@ EXACT = Tolerance(0, 0)
 
 @dataclass(frozen=True)
 class Leaf:
-    name: str  # its place in the nest, such as ['logits'][0]
+    name: str  # its path in the nested outputs, such as ['logits'][0]
     type: str  # one of SCALARS, or a tensor's dtype and shape: float32[2, 8]
     tolerance: Tolerance = EXACT  # matters for an expected output
 
@@ -111,7 +111,7 @@ def unpack(content: bytes, path: Path) -> tuple[Manifest, dict[str, bytes]]:
 
 
 def _read_member(archive: zipfile.ZipFile, name: str, limit: Limit) -> bytes:
-    """zipfile keeps to the size that a member states only with these two methods, and only when read in pieces."""
+    """zipfile enforces a member's stated size only if it is stored or deflated, and read in pieces."""
     if archive.getinfo(name).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError(f"{name} is neither stored nor deflated")
     with archive.open(name) as member:

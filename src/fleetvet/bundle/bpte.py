@@ -1,4 +1,4 @@
-"""ExecuTorch's bundled programs, run by its runtime on the host and compared by us: its own check lets NaN pass.
+"""ExecuTorch's bundled programs, run by its runtime on the host. We compare the outputs: its check lets NaN pass.
 
 Damaged bytes can crash that runtime, so call this in a child process only.
 """
@@ -19,7 +19,7 @@ TOLERANCE = Tolerance(rtol=1e-5, atol=1e-8)  # ExecuTorch's default; its format 
 
 
 def run_bpte(content: bytes, path: Path) -> Iterator[CaseResult]:
-    """Loads at once; the cases run as the results are asked for."""
+    """Load the program now; each case runs when its result is requested."""
     try:
         from executorch.devtools.bundled_program.serialize import deserialize_from_flatbuffer_to_bundled_program
         from executorch.runtime import Runtime, Verification

@@ -85,7 +85,7 @@ def builtin_bundle(name: str, seed: int) -> Bundle:
 
 
 def run_builtin(name: str, seed: int, device: str) -> Iterator[CaseResult]:
-    """Eagerly: exporting would take longer than all the rest of a quick verification."""
+    """Run in eager mode: exporting would take longer than all the rest of a quick verification."""
     model, cases = _model_and_cases(name, seed)
     model.to(device)
     for number, case in enumerate(cases):

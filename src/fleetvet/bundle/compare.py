@@ -1,4 +1,4 @@
-"""Holding a case's outputs against the expected ones."""
+"""Comparing a case's outputs with the expected ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ Value = torch.Tensor | int | bool | float
 
 
 class Expected(NamedTuple):
-    name: str  # its place in the nest of outputs, or ""
+    name: str  # its path in the nested outputs, or ""
     value: Value
     tolerance: Tolerance
 
@@ -59,11 +59,11 @@ def judge_case(method: str, case: int, expected: Sequence[Expected] | None, actu
     if not expected:
         return CaseResult(method, case, "not compared")
     if len(actual) != len(expected):
-        found = [Mismatch(None, "", f"gave {len(actual)} outputs, expected {len(expected)}")]
+        mismatches = [Mismatch(None, "", f"gave {len(actual)} outputs, expected {len(expected)}")]
     else:
         compared = (_compare(output, wanted, actual[output]) for output, wanted in enumerate(expected))
-        found = [mismatch for mismatch in compared if mismatch]
-    return CaseResult(method, case, "failed" if found else "passed", tuple(found))
+        mismatches = [mismatch for mismatch in compared if mismatch]
+    return CaseResult(method, case, "failed" if mismatches else "passed", tuple(mismatches))
 
 
 def _compare(output: int, wanted: Expected, value: Value) -> Mismatch | None:
@@ -89,7 +89,7 @@ def _compare(output: int, wanted: Expected, value: Value) -> Mismatch | None:
 
 
 def _as_array(value: Value) -> np.ndarray:
-    """In numpy, so that the comparison shares no kernel with the model."""
+    """Convert to numpy, so that the comparison shares no kernel with the model."""
     tensor = as_tensor(value)
     if tensor.is_complex():
         tensor = torch.view_as_real(tensor.resolve_conj())

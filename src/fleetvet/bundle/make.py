@@ -29,7 +29,7 @@ _TOLERANCES = {
     "float16": 5e-3,
     "bfloat16": 3e-2,
 }
-# Of an output's largest element. Without this bound, zeros would match small numbers such as probabilities.
+# Caps atol at this share of an output's largest element, or zeros would match small numbers such as probabilities.
 _MOST_ATOL_SHARE = 0.1
 
 
@@ -106,7 +106,7 @@ class _Builder:
         _check_leaves("output", outputs)
         if case.expected is RECORD and not outputs:
             raise InputError("the method returns nothing to record")
-        expected = outputs if case.expected is RECORD else _aligned(case.expected, outputs)
+        expected = outputs if case.expected is RECORD else _align_expected(case.expected, outputs)
 
         tolerance = case.tolerance or self.tolerance
         stored = StoredCase(
@@ -129,7 +129,7 @@ class _Builder:
             try:
                 program = torch.export.export(_FlatMethod(self.model, method, nest), tuple(copies_on("cpu", inputs)))
                 torch.export.save(program, saved := io.BytesIO())
-            except Exception as error:  # torch.export has dozens of its own
+            except Exception as error:  # torch.export raises dozens of error types
                 cause = str(error).strip().partition("\n")[0]
                 raise InputError(f"torch.export cannot export it: {cause}") from error
             self.programs[number] = saved.getvalue()
@@ -146,7 +146,7 @@ def _check_leaves(role: str, leaves: Mapping[Any, Any]) -> None:
             raise InputError(f"{f'{role} {name}'.strip()} is a {type(leaf).__name__}, not a tensor, int, bool or float")
 
 
-def _aligned(given: Any, outputs: Mapping[str, Value]) -> dict[str, Value]:
+def _align_expected(given: Any, outputs: Mapping[str, Value]) -> dict[str, Value]:
     """The expected outputs in the model's order. They are nested as the model's are, or flat."""
     if given is None:
         return {}

@@ -56,7 +56,7 @@ def parse_bundle(content: bytes, path: Path) -> Bundle:
             _values(bundle, case, "expected", case.expected or ())
         for program in programs.values():
             torch.export.load(io.BytesIO(program))
-    except Exception as error:  # neither loader has an error of its own for bad bytes
+    except Exception as error:  # neither loader raises a specific error for bad bytes
         versions = f"made with torch {manifest.torch}, loaded with {torch.__version__}"
         raise InputError(f"{path}: a damaged or incompatible bundle ({versions}): {error!r}") from error
     return bundle

@@ -19,7 +19,7 @@ def bundle_from(source: str, seed: int) -> Bundle:
         raise InputError(f"{source}: give a built-in model ({', '.join(MODELS)}) or FILE.py:FUNCTION")
     if not Path(file).is_file():
         raise InputError(f"{file}: no such file")
-    sys.path.insert(0, str(Path(file).absolute().parent))  # as for a script, so that it finds its neighbours
+    sys.path.insert(0, str(Path(file).absolute().parent))  # so that it can import the modules beside it, as scripts do
     torch.manual_seed(seed)
     try:
         names = runpy.run_path(file)
