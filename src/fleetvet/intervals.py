@@ -1,4 +1,4 @@
-"""Interval algebra on int64 arrays of shape (n, 2), with the meaning of Paddle's profiler helpers.
+"""Interval algebra on int64 arrays of shape (n, 2), with the semantics of Paddle's profiler helpers.
 
 A row is the half-open interval [start, end). Input may be unsorted and overlapping, and is never changed.
 """
@@ -14,9 +14,9 @@ _INT64 = np.iinfo(np.int64)
 
 
 def total(intervals: npt.ArrayLike) -> int:
-    """The sum of the lengths. What overlaps counts twice: merge first for the time covered."""
+    """The sum of the lengths. Overlaps count twice: merge first to get the time covered."""
     starts, ends = _checked(intervals).view(np.uint64).T
-    # Halves of 32 bits, because a sum of valid lengths can pass 64.
+    # Sum the 32-bit halves separately, because a sum of valid lengths can overflow 64 bits.
     lengths = ends - starts
     return (int((lengths >> 32).sum()) << 32) + int((lengths & 0xFFFFFFFF).sum())
 
@@ -24,7 +24,7 @@ def total(intervals: npt.ArrayLike) -> int:
 def merge(intervals: npt.ArrayLike) -> Intervals:
     """Sorted, with overlapping and touching intervals joined. An empty one that touches no other is kept."""
     rows = _checked(intervals)
-    # Starts and ends may be sorted apart: a gap opens wherever as many have ended as have started.
+    # Starts and ends can be sorted separately: a gap opens wherever as many intervals have ended as have started.
     starts, ends = np.sort(rows[:, 0]), np.sort(rows[:, 1])
     gap = np.ones(len(rows) + 1, dtype=bool)
     gap[1:-1] = starts[1:] > ends[:-1]

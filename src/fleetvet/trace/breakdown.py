@@ -1,4 +1,4 @@
-"""The figures of one device in one trace, as the command and the flows both hold them."""
+"""The figures of one device in one trace, shared by the command and the flows."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ FIGURES = ("span_ns", "busy_ns", "idle_ns", "compute_ns", "comm_ns", "memory_ns"
 class Breakdown:
     file: str
     node: str | None = None
-    rank: int | None  # None where neither the trace nor its name tells
+    rank: int | None  # None if neither the trace nor its file name gives one
     world_size: int | None
     device: int
     start_ns: int  # of the first device event; since the epoch where the trace tells its base time

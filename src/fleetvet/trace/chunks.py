@@ -22,7 +22,7 @@ _EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
 _BETWEEN_OBJECTS = re.compile(rb"\}\s*,\s*\{")
 _SEPARATOR = re.compile(rb"\s*,")
 _NOT_FINITE = re.compile(rb"([:,\[]\s*)-?(?:inf|nan|Infinity|NaN)(?=\s*[,\]}])")
-# A sound escape, or the backslash of any other, such as in a Windows path or half a surrogate pair.
+# A valid escape, or the backslash of an invalid one, such as in a Windows path or half a surrogate pair.
 _ESCAPE = re.compile(rb'(\\(?:["\\/bfnrt]|u(?i:d[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(?!d[89a-f])[0-9a-f]{4})))|\\')
 _CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
 _IS_STRUCTURAL = bytes(byte in b'"[]{}' for byte in range(256))
@@ -73,7 +73,7 @@ def _chunks(stream: IO[bytes], size: int) -> Iterator[bytes]:
 
 
 def _split_at_events(chunks: Iterator[bytes]) -> tuple[bytes, bytes]:
-    """The text up to and with the bracket that opens the events, and what was read past it."""
+    """The text up to and including the bracket that opens the events, and what was read past it."""
     text = b""
     while more := _read_more(text, chunks):
         text = (text + more).removeprefix(codecs.BOM_UTF8).lstrip()
@@ -89,18 +89,18 @@ def _split_at_events(chunks: Iterator[bytes]) -> tuple[bytes, bytes]:
 
 
 def _start_of_events(text: bytes) -> int | None:
-    """Just past the bracket of the traceEvents at the top level, which are nearly always the first."""
+    """The offset just past the bracket of the top-level traceEvents, which is nearly always the first match."""
     ends = (key.end() for key in _EVENTS_KEY.finditer(text))
-    for some in (list(islice(ends, 1)), list(ends)):
-        if some:
-            offsets, depths = _structure(text[: some[-1]])
-            if len(at_top := np.intersect1d(offsets[depths == 2] + 1, some)):
+    for candidates in (list(islice(ends, 1)), list(ends)):
+        if candidates:
+            offsets, depths = _structure(text[: candidates[-1]])
+            if len(at_top := np.intersect1d(offsets[depths == 2] + 1, candidates)):
                 return int(at_top[0])
     return None
 
 
 def _scan_events(text: bytes, chunks: Iterator[bytes], take: Callable[[list[Event]], None]) -> bytes:
-    """Returns what was read from the bracket that closes the events on."""
+    """Pass all events to `take`. Return the text already read, starting at the bracket that closes them."""
     while True:
         events, text = _leading_events(text)
         take(events)
@@ -151,7 +151,7 @@ def _structure(text: bytes) -> tuple[Any, Any]:
 
 
 def _decode_mended(decode: Callable[[bytes], Any], text: bytes) -> Any:
-    """Profilers print names and floats as they come, which is not always JSON."""
+    """Repair the text, then decode it: profilers print names and floats unescaped, which is not always valid JSON."""
     text = _NOT_FINITE.sub(rb"\1null", text.translate(_CONTROLS_TO_SPACES))
     text = _ESCAPE.sub(lambda escape: escape[1] or rb"\\", text)
     try:
@@ -167,7 +167,7 @@ def _decode_mended(decode: Callable[[bytes], Any], text: bytes) -> Any:
 
 
 def _read_more(text: bytes, chunks: Iterator[bytes]) -> bytes:
-    """Doubles text that has no end yet, so that it is searched only a few times."""
+    """Read about as much again as `text` holds, so that an unfinished value is searched only a few times."""
     TRACE_VALUE.check(len(text))
     more = next(chunks, b"")
     while len(more) < min(len(text), TRACE_VALUE.most - len(text)) and (chunk := next(chunks, b"")):

@@ -1,4 +1,4 @@
-"""Which events are a device's, and what they say, as arrays."""
+"""Select the device events of a trace, and decode them into arrays."""
 
 import re
 from decimal import Decimal

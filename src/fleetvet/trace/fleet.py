@@ -13,7 +13,7 @@ from fleetvet.trace.straggler import Straggler, find_jobs
 
 Measurements = Mapping[str, Mapping[str, float]]  # by node, then key
 
-# Attributes rather than measurements: they are no figures of merit, and a float64 cannot hold start_ns.
+# Stored as attributes, not measurements: they do not measure performance, and a float64 cannot hold start_ns.
 _IDENTITY = ("file", "rank", "world_size", "start_ns")
 
 

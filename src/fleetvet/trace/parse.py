@@ -11,7 +11,7 @@ from fleetvet.trace.chunks import CHUNK_BYTES, Event, scan
 from fleetvet.trace.events import select_device_events
 from fleetvet.trace.timeline import Kernel, Timeline
 
-# The profiler writes ts 0 for a start that it lost. In a trace whose clock does start at 0, more follows at once.
+# The profiler writes ts 0 for a start that it lost. If the clock really starts at 0, other events follow soon.
 _LONGEST_WAIT_AFTER_ZERO_NS = 60 * 10**9
 _RANK_IN_NAME = re.compile(r"(?<![a-z])(?<!local_)rank[-_]?([0-9]{1,7})(?![0-9])", re.IGNORECASE)
 _HOST_NAME = re.compile(r"[\w.-]{1,253}", re.ASCII)
@@ -34,15 +34,15 @@ class Trace:
 
 def read_trace(stream: IO[bytes], file: str, top: int = 5, chunk_bytes: int = CHUNK_BYTES) -> Trace:
     """Raises CutTrace for a trace that ends early, and ValueError for other damage."""
-    gathered = _Gathered()
-    metadata = scan(stream, gathered.take, chunk_bytes)
-    gathered.settle_events_at_zero()
+    collector = _EventCollector()
+    metadata = scan(stream, collector.take, chunk_bytes)
+    collector.settle_events_at_zero()
     job = metadata.get("distributedInfo")
     rank = _whole_number(job, "rank")
     if rank is None and (named := _RANK_IN_NAME.search(PurePath(file).name)):
         rank = int(named[1])
     devices = []
-    for number, timeline in sorted(gathered.timelines.items()):
+    for number, timeline in sorted(collector.timelines.items()):
         breakdown = Breakdown(
             file=file,
             rank=rank,
@@ -54,7 +54,7 @@ def read_trace(stream: IO[bytes], file: str, top: int = 5, chunk_bytes: int = CH
         devices.append(Device(breakdown, timeline.events, timeline.top_kernels(top)))
     caveats = [
         f"device {number}: {count} of its events had no usable time and are left out"
-        for number, count in sorted(gathered.untimed.items())
+        for number, count in sorted(collector.untimed.items())
     ]
     if any(_STOPPED_EARLY.search(str(metadata.get(log))) for log in ("INFO", "WARNING", "ERROR")):
         caveats.append("the profiler stopped early, as its buffers were full: the figures cover only what it kept")
@@ -63,7 +63,7 @@ def read_trace(stream: IO[bytes], file: str, top: int = 5, chunk_bytes: int = CH
     return Trace(tuple(devices), named_host, tuple(caveats))
 
 
-class _Gathered:
+class _EventCollector:
     def __init__(self) -> None:
         self.timelines: defaultdict[int, Timeline] = defaultdict(Timeline)
         self.at_zero: defaultdict[int, Timeline] = defaultdict(Timeline)

@@ -9,8 +9,8 @@ from statistics import median, median_low
 from fleetvet.trace.breakdown import Breakdown
 
 LEAST_EXCESS = 0.08  # of the typical rank's compute time
-LEAST_SHARE_OF_SPAN = 0.01  # an excess below this holds up nobody
-LEAST_WAIT = 0.25  # of the excess, which the others must spend in collectives
+LEAST_SHARE_OF_SPAN = 0.01  # a smaller excess delays no other rank
+LEAST_WAIT = 0.25  # the share of the excess that the other ranks must spend waiting in collectives
 MOST_SPAN_RATIO = 1.25  # past this, the ranks did not record the same steps
 CLOCK_SLACK_NS = 600 * 10**9
 
@@ -46,7 +46,7 @@ class Job:
 
 
 def find_jobs(breakdowns: Iterable[Breakdown]) -> list[Job]:
-    """A trace names no job, so ranks are taken as one job when their world size and time of recording agree."""
+    """Traces do not name their job, so ranks count as one job when their world size and recording time agree."""
     ranked = [member for member in _main_devices(breakdowns) if member.rank is not None]
     groups = [job for group in _grouped(ranked, lambda member: member.world_size) for job in _by_time(group)]
     # A rank that comes twice shows several recordings of one job, or several jobs at one time.

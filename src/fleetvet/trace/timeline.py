@@ -89,7 +89,7 @@ class Timeline:
         return [piece for pieces in self.pieces.values() for piece in pieces]
 
     def _windows(self, size: int) -> Iterator[list[Intervals]]:
-        """Each kind's merged intervals, a stretch of time at once: sorting them all would take their memory again."""
+        """Each kind's merged intervals, one time window at a time: sorting them all at once would double the memory."""
         thinning = min(size, 64)
         sample = np.sort(np.concatenate([piece[::thinning, 0] for piece in self._all_pieces()]))
         edges = [*sample[:: size // thinning].tolist(), self.bounds()[1]]
