@@ -1,4 +1,4 @@
-"""A model of caches and the TLB with the meaning of Jittor's cache checker, and a probe of this host.
+"""A model of caches and the TLB that counts as Jittor's cache checker does, and a probe of this host.
 
 Needs only numpy and PyYAML to import; numba is imported by what simulates or measures.
 """

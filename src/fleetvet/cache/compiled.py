@@ -34,7 +34,7 @@ def _compiled(**options: Any) -> Callable[[Function], Function]:
 
 @_compiled(nogil=True, error_model="numpy")
 def keep_misses(tags: Unsigned, sets: int, ways: int, block: int, addresses: Unsigned, missed: Unsigned) -> int:
-    """Ask one LRU cache for each address; write those that miss to `missed`, and return how many did.
+    """Look up each address in one LRU cache; write the misses to `missed`, and return their number.
 
     `tags` holds set after set, each the most recent first and padded to whole groups of `LANES`. A tag is the block's
     number plus 1, and 0 is empty.

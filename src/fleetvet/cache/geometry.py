@@ -64,7 +64,7 @@ class Geometry:
             raise ValueError(f"{entries:,} lines and TLB entries are more than the {MOST_ENTRIES:,} that can be held")
 
 
-# Linux does not tell the TLB. This is the first-level data TLB of Jittor's checker.
+# Linux does not report the TLB. This is the first-level data TLB of Jittor's checker.
 ASSUMED_TLB = Tlb(entries=64, ways=4)
 
 
@@ -74,8 +74,9 @@ def read_geometry(path: Path) -> Geometry:
         _require_fields(document, Geometry, "the geometry")
         if not isinstance(document["levels"], list):
             raise ValueError("levels must be a list, L1 first")
-        levels = [_part(level, Level, f"level {number}") for number, level in enumerate(document["levels"], 1)]
-        return Geometry(_amount(document["page_size"], "page_size"), _part(document["tlb"], Tlb, "tlb"), tuple(levels))
+        levels = [_parse_part(level, Level, f"level {number}") for number, level in enumerate(document["levels"], 1)]
+        page_size = _amount(document["page_size"], "page_size")
+        return Geometry(page_size, _parse_part(document["tlb"], Tlb, "tlb"), tuple(levels))
     except ValueError as error:
         raise InputError(f"{path}: {error}") from error
 
@@ -105,7 +106,7 @@ def _host_level(index: Path) -> Level:
     )
     _require_positive(size=size, line=line)
     ways = ways or size // line  # 0 stands for fully associative
-    # The size is in whole KiB, and a hypervisor's need not divide into sets.
+    # The size is in whole KiB, and one that a hypervisor reports may not divide evenly into sets.
     return Level(size - size % (ways * line), ways, line)
 
 
@@ -113,7 +114,7 @@ def _text(path: Path) -> str:
     return path.read_text().strip()
 
 
-def _part(mapping: Any, shape: Any, where: str) -> Any:
+def _parse_part(mapping: Any, shape: Any, where: str) -> Any:
     _require_fields(mapping, shape, where)
     try:
         return shape(**{name: _amount(value, name) for name, value in mapping.items()})

@@ -26,8 +26,8 @@ class Simulator:
     def __init__(self, geometry: Geometry) -> None:
         self._geometry = geometry
         tlb = geometry.tlb
-        self._tlb = _cold(tlb.entries // tlb.ways, tlb.ways, geometry.page_size)
-        self._levels = [_cold(level.sets, level.ways, level.line) for level in geometry.levels]
+        self._tlb = _empty_cache(tlb.entries // tlb.ways, tlb.ways, geometry.page_size)
+        self._levels = [_empty_cache(level.sets, level.ways, level.line) for level in geometry.levels]
 
     def run(self, work: Loop | npt.ArrayLike) -> Counters:
         """The counters of a loop nest, or of an array of byte addresses."""
@@ -35,7 +35,7 @@ class Simulator:
         if isinstance(work, Loop):
             self._run_nest(work, misses)
             return Counters(work.accesses, misses[0], tuple(misses[1:]))
-        addresses = _checked(work)
+        addresses = _checked_addresses(work)
         for start in range(0, len(addresses), BATCH):
             self._look_up(addresses[start : start + BATCH].astype(np.uint64), misses)
         return Counters(len(addresses), misses[0], tuple(misses[1:]))
@@ -57,7 +57,7 @@ class Simulator:
 
         missed = np.empty_like(addresses)
         misses[0] += keep_misses(*self._tlb, addresses, missed)
-        # A level never hears from those below it, so each can take the whole batch that the one above missed.
+        # Lower levels never affect a higher one, so each can take the whole batch of misses from the level above.
         for number, level in enumerate(self._levels, 1):
             addresses = missed[: keep_misses(*level, addresses, missed)]
             misses[number] += len(addresses)
@@ -68,14 +68,14 @@ def simulate(geometry: Geometry, work: Loop | npt.ArrayLike) -> Counters:
     return Simulator(geometry).run(work)
 
 
-def _cold(sets: int, ways: int, block: int) -> tuple[npt.NDArray[np.uint64], int, int, int]:
+def _empty_cache(sets: int, ways: int, block: int) -> tuple[npt.NDArray[np.uint64], int, int, int]:
     count = sets * -(-ways // LANES) * LANES
     tags = np.zeros(count + LANES, dtype=np.uint64)
     # Aligned, so that a group lies in one line of this machine's own cache.
     return tags[-tags.ctypes.data // 8 % LANES :][:count], sets, ways, block
 
 
-def _checked(work: npt.ArrayLike) -> npt.NDArray[np.integer]:
+def _checked_addresses(work: npt.ArrayLike) -> npt.NDArray[np.integer]:
     addresses = np.ravel(work)
     if len(addresses) and (addresses.dtype.kind not in "iu" or addresses.min() < 0 or addresses.max() == 2**64 - 1):
         raise ValueError("addresses must be integers from 0 to 2**64 - 2")

@@ -1,4 +1,4 @@
-"""The short probe whose figures are held against a node's peers."""
+"""A short probe of this host's caches, whose figures are compared with those of the node's peers."""
 
 import mmap
 
@@ -27,7 +27,7 @@ COLUMNS = 4096
 def host_measurements() -> dict[str, float]:
     """`_time` is nanoseconds per load and `_bw` is GB/s, both of one thread. Repeats are samples."""
     samples = _memory_samples()
-    # "always" gives huge pages to both, "madvise" only to the first, "never" to neither.
+    # Transparent huge pages set to "always" back both kinds, "madvise" only the first, "never" neither.
     kinds: tuple[Pages, ...] = ("huge", "default")
     for pages in kinds:
         offsets = one_line_per_page(PAGED_BYTES // mmap.PAGESIZE, mmap.PAGESIZE, LINE)

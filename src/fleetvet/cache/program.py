@@ -20,7 +20,7 @@ FIRST, PAST, COUNT, DEPTH, BACK, OWNED, COLLAPSES = range(7)
 class Program(NamedTuple):
     steps: npt.NDArray[np.int64]
     strides: npt.NDArray[np.int64]  # by depth, then access
-    addresses: npt.NDArray[np.int64]  # the next of each access
+    addresses: npt.NDArray[np.int64]  # the next address of each access
     rounds: npt.NDArray[np.int64]  # done so far by the loop at each depth
 
 

@@ -1,4 +1,4 @@
-"""This host held against the model: latency over growing chases, and the two reductions."""
+"""Comparing this host with the model: latency over growing pointer chases, and the two reductions."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ from fleetvet.cache.model import Counters, Simulator, simulate
 from fleetvet.cache.nests import reduction
 from fleetvet.cache.probe import COLUMNS, MEMORY_BYTES
 
-RISE = 1.3  # over the first plateau's latency, from which a chase counts as missing
-MOST_MISSES = 0.25  # per load, up to which the model counts a chase as fitting
+RISE = 1.3  # a chase counts as missing the cache above this multiple of the first plateau's latency
+MOST_MISSES = 0.25  # the model counts a chase as fitting up to this many misses per load
 MOST_WAYS = 40
 MOST_PAGES = 512
 MOST_LINES = 1 << 23
@@ -42,7 +42,7 @@ class Sweep:
         return self._last_to_fit([point.latency_ns <= RISE * plateau for point in self.points])
 
     def agrees(self) -> bool:
-        """The model's step, or the point before it: the stack and the code take a few lines and entries too."""
+        """True if the measured step is the model's or one point earlier: stack and code use a few lines and entries."""
         amounts = [point.amount for point in self.points]
         measured, model = self.measured_step(), self.model_step()
         if measured is None or model is None:
@@ -70,7 +70,7 @@ def run_sweeps(geometry: Geometry, largest: int = MEMORY_BYTES) -> list[Sweep]:
     levels = tuple(f"L{number}" for number in range(1, len(geometry.levels) + 1))
     sizes = _ladder(max(4096, 2 * first.line), min(largest, MOST_LINES * first.line))
     ways = range(1, min(2 * first.ways + 2, MOST_WAYS) + 1)
-    # No more pages than L1 holds lines, or its step would pass for the TLB's.
+    # Use fewer pages than L1 has lines, or L1's step would be mistaken for the TLB's.
     pages = _ladder(8, max(min(MOST_PAGES, first.size // first.line * 3 // 4), 8))
 
     def points(amounts: Sequence[int], chase: Callable[[int], timing.Offsets], tlb: bool = False) -> tuple[Point, ...]:

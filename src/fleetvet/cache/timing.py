@@ -38,7 +38,7 @@ def lines_of_one_set(count: int, sets: int, line: int) -> Offsets:
 
 
 def one_line_per_page(pages: int, page_size: int, line: int) -> Offsets:
-    """Each load takes the next line of its page, so that the lines spread over the sets and only the TLB fills."""
+    """Each load uses a different line offset in its page, so the lines spread over the sets and only the TLB fills."""
     return _shuffled(pages) * page_size + np.arange(pages) % max(page_size // line, 1) * line
 
 
@@ -50,12 +50,12 @@ def time_chase(buffer: npt.NDArray[np.uint8], offsets: Offsets, samples: int) ->
     links[words] = np.roll(words, -1)
     position = chase(links, int(words[0]), min(2 * len(words) + LOADS, MOST_WARMING_LOADS))
 
-    def go_on() -> None:
-        # From where the last timing stopped: the same stretch again would be in the cache.
+    def continue_chase() -> None:
+        # Continue where the last timing stopped: repeating the same stretch would hit the cache.
         nonlocal position
         position = chase(links, position, LOADS)
 
-    return [_best_ns(go_on, tries=4) / LOADS for _ in range(samples)]
+    return [_best_ns(continue_chase, tries=4) / LOADS for _ in range(samples)]
 
 
 def time_reduction(matrix: npt.NDArray[np.float32], dim: int, samples: int) -> list[float]:
@@ -75,12 +75,12 @@ def as_matrix(buffer: npt.NDArray[np.uint8], columns: int) -> npt.NDArray[np.flo
 
 
 def _shuffled(count: int) -> Offsets:
-    """At random, so that no prefetcher can follow, and the same on every node."""
+    """A random order that no prefetcher can follow, and the same on every node."""
     return np.random.default_rng(0).permutation(count)
 
 
 def _best_ns(work: Callable[[], None], tries: int) -> int:
-    """The least, because other processes only ever add time."""
+    """The shortest time, because other processes only ever add time."""
     times = []
     for _ in range(tries):
         start = perf_counter_ns()
