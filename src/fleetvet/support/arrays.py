@@ -1,4 +1,4 @@
-"""The kinds of array that the engine passes around, and names as numbers."""
+"""The array types that the engine passes around, and the numbering of names."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

@@ -26,7 +26,7 @@ class NoAnswer(Exception):
 
     def __init__(self, cause: str, status: int | None = None) -> None:
         super().__init__(cause)
-        self.status = status  # the program's, where it ended by itself
+        self.status = status  # the program's exit status, if it ended by itself
 
 
 @dataclass
@@ -53,7 +53,7 @@ def output_of(command: Sequence[str], deadline: Deadline, given: bytes = b"") ->
 
 
 def run_into(output: IO[bytes], command: Sequence[str], deadline: Deadline, given: bytes = b"") -> None:
-    """Leaves `output` at its start. Files stand in for pipes, which a stray grandchild could hold open for ever."""
+    """Run the command and rewind `output`. Uses files, since a stray grandchild could hold a pipe open for ever."""
     with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as errors:
         require_room()
         source.write(given)
@@ -75,19 +75,19 @@ def run_into(output: IO[bytes], command: Sequence[str], deadline: Deadline, give
         if process.returncode:
             require_room()
             errors.seek(max(0, errors.seek(0, os.SEEK_END) - 400))
-            said = "; ".join(filter(None, errors.read().decode(errors="replace").splitlines()[-3:]))
-            raise NoAnswer(said or f"{command[0]} ended with status {process.returncode}", process.returncode)
+            stderr = "; ".join(filter(None, errors.read().decode(errors="replace").splitlines()[-3:]))
+            raise NoAnswer(stderr or f"{command[0]} ended with status {process.returncode}", process.returncode)
     output.seek(0)
 
 
 def require_room() -> None:
-    """Before a failure is laid at a node's door: its answer had to fit into our temporary folder."""
+    """Raise if our temporary folder is full. Call this before blaming a node, whose answer had to fit there."""
     if not shutil.disk_usage(folder := tempfile.gettempdir()).free:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), folder)
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:
-    """Asks first, so that srun cancels its job. A process stuck in a driver outlives even the kill."""
+    """Send SIGTERM first, so that srun cancels its job. A process stuck in a driver survives even SIGKILL."""
     for number in (signal.SIGTERM, signal.SIGKILL):
         if process.poll() is None:
             with suppress(ProcessLookupError, subprocess.TimeoutExpired):

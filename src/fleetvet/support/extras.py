@@ -1,4 +1,4 @@
-"""The end of a message about a missing optional library."""
+"""The installation hint that ends a message about a missing optional library."""
 
 import shlex
 import sys

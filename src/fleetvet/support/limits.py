@@ -101,7 +101,7 @@ def read_file(path: Path, limit: Limit) -> bytes:
 
 
 def check_unpacking(packed: int, unpacked: int) -> None:
-    """Of the bytes so far. The ratio stops a bomb early, where the size alone would take minutes."""
+    """Check the bytes unpacked so far. The ratio stops a zip bomb early; the size limit alone would take minutes."""
     UNPACKED.check(unpacked)
     if unpacked > FREELY_UNPACKED:
         COMPRESSION.check(unpacked / packed)

@@ -1,4 +1,4 @@
-"""Markdown and XML in which users' text stays text."""
+"""Escaping for Markdown and XML, so that users' text is never read as markup."""
 
 import re
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 _PLAIN_NAME = re.compile(r"[^\W_][\w./:+-]*")
-# Only what would be read as markup where it stands, so that keys and criteria stay as SuperBench writes them.
+# Escape only what would be markup in its position, so that keys and criteria stay as SuperBench writes them.
 _MARKUP = re.compile(r"[|`]|\\(?=[^\w\s]|_|\Z)|(?<=\])\(|(?<!\S)[*_~]+(?=\S)")
 _TAG = re.compile(r"<(?=[A-Za-z/!?])")
 _ENTITY = re.compile(r"&(?=#?\w+;)")

@@ -27,13 +27,13 @@ def expand(text: str) -> list[str]:
             raise NodeSetException("a bracket or a name is missing")
         nodes: dict[str, None] = {}
         for sign, term in zip(signs, _TERM.findall(listed), strict=True):
-            nodes = _joined(nodes, sign, [term] if is_plain(term) else NodeSet(term, resolver=RESOLVER_NOGROUP))
+            nodes = _apply_operator(nodes, sign, [term] if is_plain(term) else NodeSet(term, resolver=RESOLVER_NOGROUP))
         return list(nodes)
     except (NodeSetException, AssertionError) as error:
         raise ValueError(f"{text:.200} is not a node set: {error!s:.200}") from error
 
 
-def _joined(nodes: dict[str, None], sign: str, names: Iterable[str]) -> dict[str, None]:
+def _apply_operator(nodes: dict[str, None], sign: str, names: Iterable[str]) -> dict[str, None]:
     """ClusterShell's own operators fold each result, which takes minutes for thousands of names such as r12n3."""
     if sign == "&":
         return dict.fromkeys(name for name in names if name in nodes)
@@ -46,7 +46,7 @@ def _joined(nodes: dict[str, None], sign: str, names: Iterable[str]) -> dict[str
 
 
 def check_size(node_sets: Iterable[str]) -> None:
-    """Raises ValueError, before ClusterShell would fill the memory. A node that is named twice counts twice."""
+    """Raise ValueError for sets so large that ClusterShell would fill the memory. A node named twice counts twice."""
     total = 0
     for text in node_sets:
         for term in _TERM.findall(text):
@@ -58,12 +58,12 @@ def check_size(node_sets: Iterable[str]) -> None:
 
 
 def is_plain(node: str) -> bool:
-    """It can stand in a node set, and cannot be taken for an option or for several nodes."""
+    """True if the name is valid in a node set, and cannot be mistaken for an option or for several nodes."""
     return bool(_PLAIN.fullmatch(node))
 
 
 def fold(nodes: Iterable[str]) -> str:
-    """On the last number of each name. Folding on every number takes ClusterShell seconds for a few thousand names."""
+    """Fold on each name's last number only: on every number, ClusterShell takes seconds for a few thousand names."""
     numbers: dict[tuple[str, str], list[str]] = defaultdict(list)
     others = []
     for name in dict.fromkeys(nodes):
@@ -79,7 +79,7 @@ def fold(nodes: Iterable[str]) -> str:
 
 
 def _size(ranges: str) -> int:
-    """An upper bound, of such as 01-04,09."""
+    """An upper bound on the size of ranges such as 01-04,09."""
     size = 0
     for part in ranges.replace("_", "").split(","):
         ends = [int(number) for number in re.findall(r"\d+", part.partition("/")[0])]

@@ -35,7 +35,7 @@ def compute(function: Callable[[Item], Result], items: Sequence[Item], processes
 def compute_loaded(
     function: Callable[[Loaded], Result], load: Callable[[Item], Loaded], items: Sequence[Item]
 ) -> list[Result]:
-    """`load` runs where the fleet is, and a cluster's worker gets only what it returns."""
+    """Like `compute`, but `load` runs in this process, and a cluster's worker gets only what it returns."""
     if on_cluster := CLUSTER.get():
         return on_cluster(partial(function, load(item)) for item in items)
     return compute_here(lambda item: function(load(item)), items)

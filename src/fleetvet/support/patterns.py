@@ -11,7 +11,7 @@ from fleetvet.support.limits import PATTERN, PATTERN_REPEATS, PATTERN_TIME
 
 Spans = tuple[tuple[int, int], ...]  # of a match, then of its groups
 
-_FREE_SECONDS = 1e-4  # of each search, so that a cheap pattern may search any number of names
+_FREE_SECONDS = 1e-4  # not counted per search, so that a cheap pattern may search any number of names
 _LEAST_COUNT = re.compile(r"\{([0-9]+)")
 # Plain text to `re`, but to `regex` fuzzy matching, a{e<2}, and POSIX classes, [[:digit:]].
 _EXTENSION = re.compile(r"\\N\{[^}]{,100}\}|\\.|(\{(?![0-9]*+,[0-9]*\}|[0-9]+\})|(?<=\[):)", re.DOTALL)
@@ -35,7 +35,7 @@ class Pattern(str):
             self.groups = re.compile(text, flags).groups
         except (re.error, RecursionError, OverflowError) as error:
             raise ValueError(f"{text} is not a regular expression: {error}") from error
-        # `regex` writes out what is counted.
+        # `regex` unrolls counted repeats such as {8}, so limit their product.
         PATTERN_REPEATS.check(math.prod(int(count) or 1 for count in _LEAST_COUNT.findall(text)))
         return self
 

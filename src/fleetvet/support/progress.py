@@ -1,4 +1,4 @@
-"""The engine says what it is doing; whoever started it may listen."""
+"""Progress reports from the engine to an optional listener."""
 
 from contextvars import ContextVar
 from typing import Protocol

@@ -6,7 +6,7 @@ from fleetvet.support.arrays import Floats
 
 
 def to_places(values: Floats, places: int) -> Floats:
-    """That many decimals, or below 1 that many significant digits."""
+    """Round to `places` decimals, or below 1 to that many significant digits."""
     with np.errstate(all="ignore"):
         size = np.abs(values)
         digits = np.where((size < 1) & (size > 0), max(places, 1) - 1 - np.floor(np.log10(size)), places)

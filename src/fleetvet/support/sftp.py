@@ -1,4 +1,4 @@
-"""sftp:// URLs. fsspec's own file system takes any host for the right one, and would give it the URL's password."""
+"""sftp:// URLs. fsspec's own file system accepts any host key, and would send an impostor the URL's password."""
 
 import os
 

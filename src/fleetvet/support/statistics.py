@@ -21,7 +21,7 @@ def median(values: Floats) -> Floats:
 
 
 def quantile(ordered: Floats, counts: Indices, share: float) -> Floats:
-    """Of values sorted with NaN last. Equal to numpy's to the last bit, where `nanquantile` loops over the rows."""
+    """`ordered` is sorted with NaN last. Equals numpy's `nanquantile` to the last bit, without its loop over rows."""
     last = np.maximum(counts - 1, 0)
     position = last * share
     below = position.astype(np.intp)
@@ -33,15 +33,15 @@ def quantile(ordered: Floats, counts: Indices, share: float) -> Floats:
 
 
 def describe(values: Floats, names: Sequence[str]) -> Floats:
-    """[row, name], for the names count, mean, std, min, max and p1 to p99. Sorts `values` in place."""
+    """Statistics by [row, name], for the names count, mean, std, min, max and p1 to p99. Sorts `values` in place."""
     counts, means = count(values), mean(values)
-    found = {"count": counts.astype(np.float64), "mean": means}
+    columns = {"count": counts.astype(np.float64), "mean": means}
     if "std" in names:
         with np.errstate(all="ignore"):
-            found["std"] = np.sqrt(mean(np.square(values - means[:, None])) * counts / (counts - 1))
-    if ordinal := [name for name in names if name not in found]:
+            columns["std"] = np.sqrt(mean(np.square(values - means[:, None])) * counts / (counts - 1))
+    if ordinal := [name for name in names if name not in columns]:
         values.sort(axis=-1)
         for name in ordinal:
             share = float(name == "max") if name in ("min", "max") else int(name[1:]) / 100
-            found[name] = quantile(values, counts, share)
-    return np.column_stack([found[name] for name in names])
+            columns[name] = quantile(values, counts, share)
+    return np.column_stack([columns[name] for name in names])

@@ -35,7 +35,7 @@ def builder(kind: Any) -> Builder:
         return _record_builder(kind)
     if kind is float:
         return lambda value: value if type(value) in (int, float) and _is_finite(value) else _refuse(value, "a number")
-    return lambda value: value if type(value) is kind else _refuse(value, kind.__name__)
+    return lambda value: _of_type(kind, value)
 
 
 @cache
