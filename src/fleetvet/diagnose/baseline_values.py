@@ -24,7 +24,7 @@ SIGNIFICANT_DIGITS = 6
 def generate_baseline(
     fleet: Fleet, rules: Rules, previous: Mapping[str, float], rows: Flags | None = None, places: int | None = None
 ) -> dict[str, float]:
-    """From the nodes in `rows`. The values of `previous` win, unchanged."""
+    """Compute a baseline from the nodes in `rows`. A metric that `previous` has keeps its value."""
     all_pools = _pools(fleet, rules.summary, rows)
     pools = {name: pool for name, pool in all_pools.items() if not previous or look_up(previous, name) is None}
     judging = [rule for rule in rules.diagnosis if rule.patterns]
@@ -38,19 +38,18 @@ def generate_baseline(
         ]
     wanted = np.flatnonzero(covered.any(axis=0)) if judging else np.arange(len(pools))
     names = np.array(list(pools), dtype=object)[wanted].tolist()
-    settle = partial(_settle_block, judging, covered[:, wanted])
-    exact = over_blocks(settle, fleet, [pools[name] for name in names], 1, rows)[:, 0]
+    average = partial(_average_block, judging, covered[:, wanted])
+    exact = over_blocks(average, fleet, [pools[name] for name in names], 1, rows)[:, 0]
     rounded = (
         [float(f"{value:.{SIGNIFICANT_DIGITS}g}") for value in exact] if places is None else to_places(exact, places)
     )
     # The fingerprints of a deterministic training run are compared for equality, and keep every digit.
     values = np.where(["deterministic" in name for name in names], exact, rounded).tolist()
-    found = dict(zip(names, values, strict=True))
-    return {name: value for name, value in found.items() if math.isfinite(value)} | dict(previous)
+    return {name: value for name, value in zip(names, values, strict=True) if math.isfinite(value)} | dict(previous)
 
 
 def _pools(fleet: Fleet, rules: Sequence[SummaryRule], rows: Flags | None) -> dict[str, list[int]]:
-    """Without summary rules, every metric that the nodes have, with its ranks pooled."""
+    """The columns behind each baseline name. Without summary rules: every metric present, with its ranks pooled."""
     pools: dict[str, list[int]] = defaultdict(list)
     if not rules:
         for column in np.flatnonzero(fleet.matrix.holders(None if rows is None else np.flatnonzero(rows))).tolist():
@@ -64,7 +63,7 @@ def _pools(fleet: Fleet, rules: Sequence[SummaryRule], rows: Flags | None) -> di
     return pools
 
 
-def _settle_block(rules: Sequence[DiagnosisRule], covered: Flags, values: Floats, pools: Indices) -> Floats:
+def _average_block(rules: Sequence[DiagnosisRule], covered: Flags, values: Floats, pools: Indices) -> Floats:
     for rule, covers in zip(rules, covered[:, pools], strict=True):
         if rule.criteria and covers.any():
             values[covers] = _fix_threshold(rule, values[covers])

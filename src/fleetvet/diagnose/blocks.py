@@ -19,7 +19,7 @@ def over_blocks(
     outputs: int,
     rows: Flags | None = None,
 ) -> Floats:
-    """[pool, output]. A pool is the columns whose values count as one sample, such as the 8 ranks of a metric.
+    """Apply `function` to all pools, giving [pool, output]. A pool is columns taken together, such as a metric's ranks.
 
     `function` is given a copy of the values [pool, sample] of the nodes in `rows`, and the numbers of those pools.
     """
@@ -33,8 +33,8 @@ def over_blocks(
         blocks += np.split(numbers, range(step, len(numbers), step))
 
     def load(block: Indices) -> tuple[Floats, Indices]:
-        own = columns[starts[block, None] + np.arange(widths[block[0]])]
-        return fleet.matrix.packed(own.ravel(), rows).reshape(len(block), -1), block
+        block_columns = columns[starts[block, None] + np.arange(widths[block[0]])]
+        return fleet.matrix.packed(block_columns.ravel(), rows).reshape(len(block), -1), block
 
     result = np.empty((len(pools), outputs))
     for block, computed in zip(blocks, compute_loaded(lambda loaded: function(*loaded), load, blocks), strict=True):

@@ -1,4 +1,4 @@
-"""The outcomes of diagnosis rules become findings."""
+"""Turns the outcomes of diagnosis rules into findings."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +15,7 @@ from fleetvet.model.parts import advice_for
 from fleetvet.records import Finding, name_device
 from fleetvet.support.arrays import Flags
 
-MOST_LISTED = 4  # per rule and device; more are told as their worst
+MOST_LISTED = 4  # violations per rule and device; with more, only the worst is reported
 
 
 def rule_findings(
@@ -25,26 +25,26 @@ def rule_findings(
     for outcome in outcomes:
         for row in np.flatnonzero(outcome.fired).tolist() if not outcome.rule.store else ():
             if outcome.rule.function == "multi_rules":
-                yield _combined(outcome, stored, fleet, row, meanings)
+                yield _multi_rule(outcome, stored, fleet, row, meanings)
             else:
                 yield from _violations(outcome, fleet, row, meanings)
         # A rule for one kind of node says nothing about the others.
         for rows in (group.rows for group in groups):
             concerned = len(groups) == 1 or not outcome.missing[:, rows].all()
-            yield from (_unjudged(outcome, fleet, row) for row in rows[outcome.silent[rows] & concerned].tolist())
+            yield from (_no_result(outcome, fleet, row) for row in rows[outcome.silent[rows] & concerned].tolist())
         if outcome.idle_patterns:
-            yield from (_unjudged(outcome, fleet, row) for row in np.flatnonzero(fleet.has_results).tolist())
+            yield from (_no_result(outcome, fleet, row) for row in np.flatnonzero(fleet.has_results).tolist())
 
 
 def held_by_rules(outcomes: Sequence[Outcome], fleet: Fleet) -> Flags:
-    """Per node: a rule judged one of its figures. Return codes and sensors say nothing about speed."""
-    asked = {name for it in outcomes if it.rule.criteria for name in it.rule.criteria.labels}
-    held = np.zeros(len(fleet.nodes), dtype=bool)
+    """True for each node with a figure that a rule judged. Return codes and sensors say nothing about speed."""
+    referenced = {name for outcome in outcomes if outcome.rule.criteria for name in outcome.rule.criteria.labels}
+    judged = np.zeros(len(fleet.nodes), dtype=bool)
     for outcome in outcomes:
-        if not outcome.rule.store or outcome.rule.name in asked:
+        if not outcome.rule.store or outcome.rule.name in referenced:
             is_figure = ~(fleet.is_return_code | fleet.is_sensor)[outcome.columns]
-            held |= (~np.isnan(outcome.figures)).any(axis=0, where=is_figure[:, None])
-    return held
+            judged |= (~np.isnan(outcome.figures)).any(axis=0, where=is_figure[:, None])
+    return judged
 
 
 def _violations(outcome: Outcome, fleet: Fleet, row: int, meanings: Meanings) -> Iterator[Finding]:
@@ -52,14 +52,14 @@ def _violations(outcome: Outcome, fleet: Fleet, row: int, meanings: Meanings) ->
     by_device = defaultdict(list)
     for index in indices[np.argsort(-np.abs(outcome.figures[indices, row]), kind="stable")].tolist():
         column = outcome.columns[index]
-        # A return code other than 0 has its finding with or without a rule.
+        # A nonzero return code is already reported, with or without a rule.
         if not (fleet.is_return_code[column] and fleet.value(row, column)):
             by_device[fleet.parsed[column].device_kind, fleet.parsed[column].device].append(index)
-    for own in by_device.values():
-        if len(own) <= MOST_LISTED:
-            yield from (_violation(outcome, fleet, row, index, 1, meanings) for index in own)
+    for broken in by_device.values():
+        if len(broken) <= MOST_LISTED:
+            yield from (_violation(outcome, fleet, row, index, 1, meanings) for index in broken)
         else:
-            yield _violation(outcome, fleet, row, own[0], len(own), meanings)
+            yield _violation(outcome, fleet, row, broken[0], len(broken), meanings)
 
 
 def _violation(outcome: Outcome, fleet: Fleet, row: int, index: int, count: int, meanings: Meanings) -> Finding:
@@ -88,8 +88,8 @@ def _violation(outcome: Outcome, fleet: Fleet, row: int, index: int, count: int,
     )
 
 
-def _combined(outcome: Outcome, stored: Mapping[str, Outcome], fleet: Fleet, row: int, meanings: Meanings) -> Finding:
-    """Names the measurement that is furthest out among those that the criteria looked at."""
+def _multi_rule(outcome: Outcome, stored: Mapping[str, Outcome], fleet: Fleet, row: int, meanings: Meanings) -> Finding:
+    """The finding of a `multi_rules` rule. It names the most extreme measurement that the criteria looked at."""
     rule = outcome.rule
     assert rule.criteria
     broken = f"it breaks rule {rule.name} ({rule.category}: {rule.criteria.text})"
@@ -117,7 +117,7 @@ def _combined(outcome: Outcome, stored: Mapping[str, Outcome], fleet: Fleet, row
     return replace(finding, threshold=rule.criteria.text)
 
 
-def _unjudged(outcome: Outcome, fleet: Fleet, row: int) -> Finding:
+def _no_result(outcome: Outcome, fleet: Fleet, row: int) -> Finding:
     patterns = outcome.idle_patterns or outcome.rule.patterns
     return Finding(
         node=fleet.nodes[row],

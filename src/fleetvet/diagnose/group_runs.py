@@ -1,4 +1,4 @@
-"""Runs over several nodes. A bad node spoils every run that it is in, so the runs that went well clear its partners."""
+"""Finds the node at fault in multi-node runs. A bad node spoils all its runs, so a good run clears its members."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -17,7 +17,7 @@ Members = frozenset[str]
 
 FEWEST_RUNS = 3
 CLEAR_OF_SPREAD = 4.0
-CLEARED_FROM = 0.25  # the share of a node's groups that went well; a bad node has a lucky run now and then
+CLEARED_FROM = 0.25  # a node is cleared if this share of its groups went well; a bad node is lucky now and then
 _LARGEST_SIZES = 3
 _NEAR_THE_BEST = 0.85
 _CHECK = "groups"
@@ -26,14 +26,14 @@ _RETEST = "Run each of them again with a partner that did well."
 
 class Blame(NamedTuple):
     culprits: dict[str, list[Members]]  # with their bad groups
-    undecided: list[tuple[Members, Members]]  # a bad group without a culprit, and those in it that nothing clears
-    shadowed: set[str]  # they ran only beside a culprit
+    undecided: list[tuple[Members, Members]]  # each bad group without a culprit, and its members that are not cleared
+    shadowed: set[str]  # nodes that ran only together with a culprit
 
 
 class GroupRuns(NamedTuple):
-    findings: list[Finding]  # the readers', with those about a group moved to its culprit, and the slow nodes
-    took_part: set[str]  # in a run that ended
-    held: set[str]  # in a run that was compared with others
+    findings: list[Finding]  # the readers' findings, with a group's moved to its culprit; then those on slow nodes
+    took_part: set[str]  # nodes in a run that completed
+    held: set[str]  # nodes in a run that was compared with others
 
 
 def assign_blame(is_bad: Mapping[Members, bool]) -> Blame:
@@ -44,27 +44,27 @@ def assign_blame(is_bad: Mapping[Members, bool]) -> Blame:
         for group, bad in is_bad.items()
         if bad
     }
-    culprits = {node for left in suspects.values() if len(left) == 1 for node in left}
+    culprits = {node for uncleared in suspects.values() if len(uncleared) == 1 for node in uncleared}
     while True:
-        unexplained = {group: left for group, left in suspects.items() if culprits.isdisjoint(group)}
+        unexplained = {group: uncleared for group, uncleared in suspects.items() if culprits.isdisjoint(group)}
         # A fault of one adapter spoils only some of a node's groups.
         spoilt = Counter(node for group in unexplained for node in group)
         mostly_bad = {node for node, count in spoilt.items() if count >= FEWEST_RUNS and 2 * count > runs[node]}
-        unexplained = {group: left or group & mostly_bad for group, left in unexplained.items()}
-        counts = Counter(node for left in unexplained.values() for node in left)
+        unexplained = {group: uncleared or group & mostly_bad for group, uncleared in unexplained.items()}
+        counts = Counter(node for uncleared in unexplained.values() for node in uncleared)
         # With no good run to go by, a node is blamed when it is in more bad groups than any of its partners.
         ahead = set(counts)
-        for left in unexplained.values():
-            most = max((counts[node] for node in left), default=0)
-            leaders = {node for node in left if counts[node] == most}
-            ahead -= left - leaders if len(leaders) == 1 else left
+        for uncleared in unexplained.values():
+            most = max((counts[node] for node in uncleared), default=0)
+            leaders = {node for node in uncleared if counts[node] == most}
+            ahead -= uncleared - leaders if len(leaders) == 1 else uncleared
         if not ahead:
             break
         culprits |= ahead
     return Blame(
         {node: [group for group in suspects if node in group] for node in sorted(culprits)},
         list(unexplained.items()),
-        {node for left in suspects.values() for node in left} - culprits - set(counts),
+        {node for uncleared in suspects.values() for node in uncleared} - culprits - set(counts),
     )
 
 
@@ -82,12 +82,14 @@ def judge_group_runs(fleet: Fleet, reported: list[Finding], peer_group: Mapping[
                 if (finding.loss or 0) >= (slow.setdefault((finding.node, finding.severity), finding).loss or 0):
                     slow[finding.node, finding.severity] = finding
     took_part = set[str]().union(*(members[run.group] for run in runs if run.status == "complete"))
-    findings += [it if it.node is None or it.node in fleet.row_of else _about_stranger(it) for it in slow.values()]
+    findings += [_detach_unknown_host(finding, fleet) for finding in slow.values()]
     return GroupRuns(findings, took_part, held)
 
 
-def _about_stranger(finding: Finding) -> Finding:
-    """A host that a log names does not become a node of the fleet."""
+def _detach_unknown_host(finding: Finding, fleet: Fleet) -> Finding:
+    """A host that only a log names is not a node of the fleet, so its finding becomes one about the fleet."""
+    if finding.node is None or finding.node in fleet.row_of:
+        return finding
     return replace(finding, node=None, message=f"{finding.node}, which sent no results of its own: {finding.message}")
 
 
@@ -103,10 +105,10 @@ def _speeds(
         for column in columns.tolist():
             if (metric := fleet.parsed[column].metric).endswith("_busbw") and not metric.startswith("inplace"):
                 by_size[int(metric.split("_")[-2])].append(column)
-        cells = {size: fleet.matrix.cells(own) for size, own in by_size.items()}
-        runs = {size: len(own.values) for size, own in cells.items()}
+        cells = {size: fleet.matrix.cells(size_columns) for size, size_columns in by_size.items()}
+        runs = {size: len(cells[size].values) for size in cells}
         usual = sorted(size for size in runs if 2 * runs[size] > max(runs.values()))
-        # To each size's median, so that a run that lacks a size is not misjudged.
+        # Each value is divided by its size's median, so that a run that lacks a size is not misjudged.
         ratios: list[tuple[tuple[int, int], float]] = []
         for size in usual[-_LARGEST_SIZES:]:
             if (middle := float(np.median(cells[size].values))) > 0:
@@ -115,7 +117,7 @@ def _speeds(
         for (row, column), ratio in ratios:
             if group := members.get(fleet.evidence_of(row, column).group):
                 found[benchmark, peer_group.get(fleet.nodes[row], "")][group].append(ratio * largest)
-    return {kind: {group: float(np.median(own)) for group, own in of.items()} for kind, of in found.items()}
+    return {kind: {group: float(np.median(rates)) for group, rates in groups.items()} for kind, groups in found.items()}
 
 
 def _slow_nodes(benchmark: str, speeds: Mapping[Members, float], limits: Peers) -> Iterator[Finding]:
@@ -150,12 +152,12 @@ def _slow_nodes(benchmark: str, speeds: Mapping[Members, float], limits: Peers) 
         message = f"{operation} is {lost:.0%} slow in {counted(len(groups), 'group')} that share it, with {partners}"
         severity: Severity = "fail" if lost >= limits.fail_from else "warn"
         yield finding(node, severity, lost, message, "Check its network adapters, cables and switch ports.")
-    for group, left in blame.undecided:
+    for group, uncleared in blame.undecided:
         slow = f"{operation} is {loss[group]:.0%} slow on {fold(sorted(group))}"
-        for node in sorted(left):
+        for node in sorted(uncleared):
             severity = "unknown" if loss[group] >= limits.fail_from else "warn"
             yield finding(node, severity, loss[group], f"{slow}, and no other run tells which is at fault", _RETEST)
-        if not left:
+        if not uncleared:
             action = "Repeat that run; if it stays slow, check the switches between them."
             yield finding(None, "info", loss[group], f"{slow}, though each does well with others", action)
     for node in sorted(blame.shadowed):
@@ -164,7 +166,7 @@ def _slow_nodes(benchmark: str, speeds: Mapping[Members, float], limits: Peers) 
 
 
 def _move_faults(fleet: Fleet, reported: list[Finding], members: Mapping[tuple[str, ...], Members]) -> list[Finding]:
-    """Wrong values, errors and hangs go to the node that their groups share, and else stay with the log's node."""
+    """Move wrong values, errors and hangs to the node that their groups share, or leave them with the log's node."""
     kept, faults = [], defaultdict(list)
     for finding in reported:
         if finding.group in members and finding.severity != "info":
@@ -173,20 +175,17 @@ def _move_faults(fleet: Fleet, reported: list[Finding], members: Mapping[tuple[s
             kept.append(finding)
     blame = assign_blame({group: group in faults for group in members.values()})
     for node, groups_of_node in blame.culprits.items():
-        own = [finding for group in groups_of_node for finding in faults[group]]
-        for finding in {(it.check, it.severity): it for it in own}.values():
+        by_kind = {(fault.check, fault.severity): fault for group in groups_of_node for fault in faults[group]}
+        for finding in by_kind.values():
             shared = f"; {counted(len(groups_of_node), 'group')} with this node went wrong"
-            moved = replace(finding, node=node, message=finding.message + shared)
-            kept.append(moved if node in fleet.row_of else _about_stranger(moved))
-    for group, left in blame.undecided:
+            kept.append(_detach_unknown_host(replace(finding, node=node, message=finding.message + shared), fleet))
+    for group, uncleared in blame.undecided:
         # An error may be any member's doing, but wrong values are too grave to wait for another run.
-        kept += [it if it.check == "correctness" else replace(it, severity="unknown") for it in faults[group]]
-        is_grave = any(it.check == "correctness" for it in faults[group])
-        untold = ((left or (group if is_grave else left)) & fleet.row_of.keys()) - {it.node for it in faults[group]}
-        kept += [
-            replace(faults[group][0], node=node, check=_CHECK, severity="unknown", action=_RETEST)
-            for node in sorted(untold)
-        ]
+        found = faults[group]
+        kept += [fault if fault.check == "correctness" else replace(fault, severity="unknown") for fault in found]
+        suspects = group if not uncleared and any(fault.check == "correctness" for fault in found) else uncleared
+        for node in sorted((suspects & fleet.row_of.keys()) - {fault.node for fault in found}):
+            kept.append(replace(found[0], node=node, check=_CHECK, severity="unknown", action=_RETEST))
     unjudged = "it ran only in groups that another node spoilt"
     return kept + [
         Finding(node=node, check=_CHECK, severity="unknown", message=unjudged, action=_RETEST)

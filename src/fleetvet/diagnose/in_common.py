@@ -1,4 +1,4 @@
-"""What the slow nodes have in common."""
+"""Reports what the slow nodes have in common, such as a rack."""
 
 import math
 from collections import Counter, defaultdict
@@ -9,12 +9,13 @@ from fleetvet.model.fleet import Fleet
 from fleetvet.records import Finding
 
 FEWEST_IN_COMMON = 3
-CHANCE_IN_COMMON = 0.02  # that any value of an attribute would gather so many slow nodes by luck
+CHANCE_IN_COMMON = 0.02  # report only if luck is less likely than this to give any one value so many slow nodes
 
 
 def things_in_common(findings: Sequence[Finding], fleet: Fleet, groups: Sequence[Group]) -> Iterator[Finding]:
-    """An attribute, such as the rack, that far more of the slow nodes share than luck would have it."""
-    slow = {it.node for it in findings if it.node and it.loss and it.check == "peers" and it.severity != "info"}
+    """Report each attribute value that far more of the slow nodes share than chance explains."""
+    losses = (finding for finding in findings if finding.loss and finding.check == "peers")
+    slow = {finding.node for finding in losses if finding.node and finding.severity != "info"}
     if len(slow) < FEWEST_IN_COMMON:
         return
     judged = {fleet.nodes[row] for group in groups for row in group.rows.tolist()}
@@ -28,17 +29,12 @@ def things_in_common(findings: Sequence[Finding], fleet: Fleet, groups: Sequence
             chance = len(sizes) * _chance_of_at_least(count, sizes[value], hits.total(), len(of_node))
             if count >= FEWEST_IN_COMMON and chance < CHANCE_IN_COMMON:
                 message = f"{count} of the {len(slow)} slow nodes share {name} {value}, which has {sizes[value]} nodes"
-                yield Finding(
-                    node=None,
-                    check="in-common",
-                    severity="info",
-                    message=message,
-                    action=f"Look at what the nodes of {name} {value} share before repairing them one by one.",
-                )
+                action = f"Look at what the nodes of {name} {value} share before repairing them one by one."
+                yield Finding(node=None, check="in-common", severity="info", message=message, action=action)
 
 
 def _chance_of_at_least(count: int, size: int, slow: int, total: int) -> float:
-    """The tail of the hypergeometric law."""
+    """The tail of the hypergeometric distribution."""
 
     def log_choose(n: int, k: int) -> float:
         return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,12 +18,12 @@ from fleetvet.support.errors import suggest
 _GATHER = "Run it on the node, and add its output to the sources."
 
 
-def _lacks(node: str, message: str, benchmark: str | None = None) -> Finding:
+def _missing(node: str, message: str, benchmark: str | None = None) -> Finding:
     return Finding(node=node, check="missing", severity="unknown", benchmark=benchmark, message=message, action=_GATHER)
 
 
 def required_findings(fleet: Fleet, required: Sequence[str], took_part: Collection[str]) -> Iterator[Finding]:
-    """A name is a reader's, or a benchmark's with or without its tag."""
+    """Report nodes that lack a `required` result. Each names a reader, or a benchmark with or without its tag."""
     if not required:
         return
     has: dict[str, Flags] = defaultdict(lambda: np.zeros(len(fleet.nodes), dtype=bool))
@@ -38,35 +39,30 @@ def required_findings(fleet: Fleet, required: Sequence[str], took_part: Collecti
     for name in required:
         hint = "" if name in known else f", and neither has any other node{suggest(name, known)}"
         for row in np.flatnonzero(~has[name]).tolist():
-            yield _lacks(fleet.nodes[row], f"it has no {name} result, which the configuration requires{hint}", name)
+            yield _missing(fleet.nodes[row], f"it has no {name} result, which the configuration requires{hint}", name)
 
 
 def partly_verified(fleet: Fleet) -> Iterator[Finding]:
-    """`verify --device` leaves devices out, and all of a fleet may have been run that way."""
-    explained = {(it.node, it.evidence) for it in fleet.findings if it.severity != "info"}
-    partial = {it for it in fleet.evidence if it.reader == VERIFIED and not it.proves_correct}
-    tested = {it.node for it in with_results(fleet) - partial} if partial else set()
-    tested |= {it.node for it in fleet.evidence if it.proves_correct}
-    for it in filter(partial.__contains__, fleet.evidence):
-        if it.node and it.node not in tested and (it.node, it.path) not in explained:
-            message, action = (
-                "its only test left some devices or cases out",
-                "Run fleetvet verify without --device or --case.",
-            )
-            yield Finding(
-                node=it.node, check="missing", severity="unknown", message=message, action=action, evidence=it.path
-            )
+    """Report nodes whose only test was a partial `verify`. Peers cannot reveal it if all were run that way."""
+    explained = {(finding.node, finding.evidence) for finding in fleet.findings if finding.severity != "info"}
+    partial = {item for item in fleet.evidence if item.reader == VERIFIED and not item.proves_correct}
+    tested = {item.node for item in with_results(fleet) - partial} if partial else set()
+    tested |= {item.node for item in fleet.evidence if item.proves_correct}
+    for item in fleet.evidence:
+        if item in partial and item.node and item.node not in tested and (item.node, item.path) not in explained:
+            finding = _missing(item.node, "its only test left some devices or cases out")
+            yield replace(finding, action="Run fleetvet verify without --device or --case.", evidence=item.path)
 
 
 def lacking_beside_peers(fleet: Fleet, groups: Sequence[Group], took_part: Collection[str]) -> Iterator[Finding]:
-    """Of the kinds whose figures peer diagnosis does not compare."""
+    """Report nodes without a multi-node run or state report that half their peers have. Peer diagnosis skips these."""
     have: dict[str, set[str | None]] = defaultdict(set)
     tried: dict[str, set[str | None]] = defaultdict(set)
     for item in fleet.evidence:
         kind = "run with other nodes" if item.group else f"{item.reader} output" if item.reader in STATES else None
         if kind:
             tried[kind].add(item.node)
-            # The verifier asks whichever tools a node has, so its answers set no standard for other nodes.
+            # The verifier runs whichever tools a node has, so their output is not expected of other nodes.
             if item.group or not item.command:
                 have[kind].add(item.node)
     if took_part:
@@ -76,7 +72,7 @@ def lacking_beside_peers(fleet: Fleet, groups: Sequence[Group], took_part: Colle
             names = [fleet.nodes[row] for row in group.rows.tolist()]
             if 2 * len(nodes.intersection(names)) >= len(names):
                 without = (node for node in names if node not in nodes and node not in tried[kind])
-                yield from (_lacks(node, f"it has no {kind}, which its peers have") for node in without)
+                yield from (_missing(node, f"it has no {kind}, which its peers have") for node in without)
 
 
 def watched_only(fleet: Fleet, groups: Sequence[Group]) -> set[str]:
@@ -84,9 +80,9 @@ def watched_only(fleet: Fleet, groups: Sequence[Group]) -> set[str]:
 
     What `verify --passive` gathers does not count: it stands in for a test that the node was too busy for.
     """
-    watched = {it.node for it in fleet.evidence if it.reader in STATES and not it.command}
+    watched = {item.node for item in fleet.evidence if item.reader in STATES and not item.command}
     mostly_untested = (group for group in groups if 2 * fleet.has_results[group.rows].sum() < len(group.rows))
-    # A node without tests may lack what would show its kind, and so be in a group of its own.
+    # An untested node may lack the data that shows its kind and end up in its own group, so check the whole fleet too.
     if 2 * fleet.has_results.sum() >= len(fleet.nodes):
         return set()
     names = {fleet.nodes[row] for group in mostly_untested for row in group.rows.tolist() if not fleet.has_results[row]}

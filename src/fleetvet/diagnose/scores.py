@@ -21,7 +21,7 @@ Tracks = npt.NDArray[np.int64]
 
 
 class Subject(NamedTuple):
-    """What a score is of, on each node of a peer group."""
+    """What a score measures. Each node of the peer group can have one score per subject."""
 
     peer_group: str
     benchmark: str
@@ -39,28 +39,29 @@ class Scores:
     node: Indices
     subject: Indices
     score: Floats  # the share of the speed that is lost; for LIFETIME_ERRORS, the count
-    track: Tracks  # equal across runs for one benchmark on one piece of hardware, which follows its UUID
+    track: Tracks  # identifies one benchmark on one piece of hardware across runs; a device is known by its UUID
 
     @cached_property
     def spans(self) -> list[slice]:
-        """Per subject, since its scores lie together."""
+        """The slice of the score arrays for each subject; they are sorted by subject."""
         return list(starmap(slice, pairwise(np.searchsorted(self.subject, range(len(self.subjects) + 1)).tolist())))
 
 
 def tabulate_scores(fleet: Fleet, comparisons: Sequence[Comparison]) -> Scores:
     parts: dict[Subject, list[tuple[Indices, Floats]]] = defaultdict(list)
-    for one in comparisons:
-        for device, losses in one.scores.items() if not one.siblings.warn_only else ():
-            subject = Subject(one.group.name, one.siblings.benchmark, one.siblings.topic, *device, one.against)
+    for comparison in comparisons:
+        siblings = comparison.siblings
+        for device, losses in comparison.scores.items() if not siblings.warn_only else ():
+            subject = Subject(comparison.group.name, siblings.benchmark, siblings.topic, *device, comparison.against)
             if (known := ~np.isnan(losses)).any():
-                parts[subject].append((one.group.rows[known], as_share(losses[known].astype(np.float64))))
+                parts[subject].append((comparison.group.rows[known], as_share(losses[known].astype(np.float64))))
     for column in fleet.columns_where(LIFETIME_ERRORS).tolist():
         subject = Subject("", LIFETIME_ERRORS, "device memory", "gpu", fleet.parsed[column].device, "")
         if len((cells := fleet.matrix.cells([column])).rows):
             parts[subject].append((cells.rows, cells.values))
-    found = {subject: _worst_of(own) if len(own) > 1 else own[0] for subject, own in parts.items()}
+    found = {subject: _worst_of(pairs) if len(pairs) > 1 else pairs[0] for subject, pairs in parts.items()}
 
-    uuids = {(it.node, it.device_kind, it.device): it.value for it in fleet.attributes if it.name == "uuid"}
+    uuids = {(item.node, item.device_kind, item.device): item.value for item in fleet.attributes if item.name == "uuid"}
     of_node = np.array([_digest(node) for node in fleet.nodes])
     hardware: dict[tuple[str | None, int | None], Tracks] = {}
     for device in {(subject.device_kind, subject.device) for subject in found}:
@@ -68,27 +69,23 @@ def tabulate_scores(fleet: Fleet, comparisons: Sequence[Comparison]) -> Scores:
     for (node, kind, number), uuid in uuids.items():
         if (tracks := hardware.get((kind, number))) is not None:
             tracks[fleet.row_of[node]] = _digest(uuid.lower().removeprefix("gpu-"))
+    subject_tracks = [
+        hardware[kind, number][rows] ^ _digest((benchmark, part, reference))
+        for (_, benchmark, part, kind, number, reference), (rows, _) in found.items()
+    ]
     none = np.empty(0, dtype=np.intp)
     return Scores(
         fleet.nodes,
         list(found),
         np.concatenate([none, *(rows for rows, _ in found.values())]),
         np.repeat(np.arange(len(found)), [len(rows) for rows, _ in found.values()]),
-        np.concatenate([np.empty(0), *(own for _, own in found.values())]),
-        np.concatenate(
-            [
-                none,
-                *(
-                    hardware[it.device_kind, it.device][rows] ^ _digest((it.benchmark, it.part, it.reference))
-                    for it, (rows, _) in found.items()
-                ),
-            ]
-        ),
+        np.concatenate([np.empty(0), *(scores for _, scores in found.values())]),
+        np.concatenate([none, *subject_tracks]),
     )
 
 
 def _worst_of(parts: list[tuple[Indices, Floats]]) -> tuple[Indices, Floats]:
-    """Per row."""
+    """Merge (rows, scores) pairs, keeping the worst score of each row."""
     rows, places = np.unique(np.concatenate([rows for rows, _ in parts]), return_inverse=True)
     worst = np.full(len(rows), -np.inf)
     np.maximum.at(worst, places, np.concatenate([scores for _, scores in parts]))

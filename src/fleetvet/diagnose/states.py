@@ -1,4 +1,4 @@
-"""What the smi tools, ibstat and the kernel log report, beside what they report on the node's peers."""
+"""Compares what the smi tools, ibstat and the kernel log report on a node with what they report on its peers."""
 
 from collections.abc import Sequence
 
@@ -13,8 +13,8 @@ FEWEST_TO_AGREE = 2
 
 
 def settle_states(fleet: Fleet, groups: Sequence[Group], findings: list[Finding]) -> list[Finding]:
-    """A port that is down or a link that is narrow on most peers was built so. Where it is not, it is a fault."""
-    reports = {tool: fleet.matrix.has_any(own) for tool, own in fleet.columns_of_benchmark.items() if tool in STATES}
+    """Treat a down port or a narrow link as intended if most peers have the same, and as a fault otherwise."""
+    reports = {tool: fleet.matrix.has_any(cols) for tool, cols in fleet.columns_of_benchmark.items() if tool in STATES}
     if not reports:
         return findings
     below: dict[tuple[str | None, str | None, int | None], Finding] = {}
@@ -28,7 +28,7 @@ def settle_states(fleet: Fleet, groups: Sequence[Group], findings: list[Finding]
         for group in groups:
             rows = group.rows[reported[group.rows]]
             values = np.nan_to_num(fleet.matrix.by_key([column], rows)[0], nan=-1.0)  # -1: no such port or device
-            if (usual := _usual(values)) is None:
+            if (usual := _usual_value(values)) is None:
                 continue
             as_built |= {(fleet.nodes[row], *place) for row in rows[values == usual].tolist()}
             for row in rows[values < usual].tolist():
@@ -37,15 +37,15 @@ def settle_states(fleet: Fleet, groups: Sequence[Group], findings: list[Finding]
     rates = fleet.matrix.cells(fleet.columns_where(r".*_port[0-9]+_rate"))
     connected = {fleet.nodes[row] for row in rates.rows[rates.values > 0].tolist()}
     # If every port of a node is down, that is an outage, even where its peers are the same.
-    settled = {it for it in as_built if it[0] in connected or it[1].endswith("width")} | set(below)
+    settled = {place for place in as_built if place[0] in connected or place[1].endswith("width")} | set(below)
     return [
         *(finding for finding in findings if (finding.node, finding.metric, finding.device) not in settled),
         *below.values(),
     ]
 
 
-def _usual(values: np.ndarray) -> float | None:
-    """What half or more have, the higher of two; of a pair of nodes neither is the rule."""
+def _usual_value(values: np.ndarray) -> float | None:
+    """The value that at least half of the nodes, and at least two, have. A tie goes to the higher value."""
     levels, counts = np.unique(values, return_counts=True)
     common = levels[(counts >= FEWEST_TO_AGREE) & (2 * counts >= len(values))]
     return float(common[-1]) if common.size else None
@@ -53,7 +53,7 @@ def _usual(values: np.ndarray) -> float | None:
 
 def _below_peers(fleet: Fleet, row: int, column: int, usual: float) -> Finding | None:
     key, value = fleet.parsed[column], fleet.value(row, column)
-    about = {
+    fields = {
         "check": "health",
         "severity": "fail",
         "reference": usual,
@@ -61,14 +61,13 @@ def _below_peers(fleet: Fleet, row: int, column: int, usual: float) -> Finding |
     }
     if key.metric == "gpu_count":
         message = f"{key.benchmark} lists {value:g} GPUs, and {usual:g} on its peers"
-        about |= {"check": "missing", "severity": "unknown", "action": "Look for the absent device with lspci."}
+        fields |= {"check": "missing", "severity": "unknown", "action": "Look for the absent device with lspci."}
     elif key.metric == "pcie_width":
         if np.isnan(value):
             return None
-        message = (
-            f"{name_device('gpu', key.device)} has a narrow PCIe link: x{value:g}, where its peers have x{usual:g}"
-        )
-        about["action"] = "Reseat the GPU, and check its riser and slot."
+        gpu = name_device("gpu", key.device)
+        message = f"{gpu} has a narrow PCIe link: x{value:g}, where its peers have x{usual:g}"
+        fields["action"] = "Reseat the GPU, and check its riser and slot."
     elif not usual:
         return None
     else:
@@ -76,5 +75,5 @@ def _below_peers(fleet: Fleet, row: int, column: int, usual: float) -> Finding |
         state = "is absent" if np.isnan(value) else f"runs at {value:g} Gb/s" if value else "is down"
         message = f"port {port} of {adapter} {state}, where its peers have {usual:g} Gb/s"
         if np.isnan(value):
-            about |= {"check": "missing", "severity": "unknown", "evidence": None, "action": "Look for it with lspci."}
-    return fleet.finding_at(row, column, message=message, **about)
+            fields |= {"check": "missing", "severity": "unknown", "evidence": None, "action": "Look for it with lspci."}
+    return fleet.finding_at(row, column, message=message, **fields)

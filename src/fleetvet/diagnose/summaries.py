@@ -1,4 +1,4 @@
-"""The summarize stage."""
+"""Computes statistics over the fleet: a fixed set for every key, and those that summary rules ask for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""When a loss counts: it is clear of the spread, and siblings or repeats back it, or it is too large to doubt."""
+"""Decides which losses count: those well outside the spread that siblings or repeats confirm, or that are huge."""
 
 import math
 from typing import NamedTuple
@@ -12,16 +12,16 @@ from fleetvet.records import Severity
 from fleetvet.support.arrays import Flags, Floats, Indices
 from fleetvet.support.statistics import count, median
 
-# In spreads. Healthy readings have heavier tails than the normal law, and a node has thousands of them.
+# Thresholds, in spreads. They are high because healthy readings have heavy tails, and a node has thousands of them.
 MOST_WARN, MOST_FAIL = 3.8, 4.5  # for what most siblings show together
 REPEATS_WARN, REPEATS_FAIL = 3.5, 4.5  # for a device's only metric, when its repeats agree
 SOME = 6.0  # for each of a few siblings among many, or one of them with repeats
 ALONE = 8.0  # for a single reading to fail; it warns from SOME
-ALONE_FAILS_FROM = 1.5  # times the loss from which a backed one fails
+ALONE_FAILS_FROM = 1.5  # a single reading fails from this multiple of `fail_from`
 WARN_ONLY_FACTOR = 2.0
 ASSUMED_FACTOR = 3.0
 _CLOSEST_AGREEMENT = 0.4  # of one metric's spread, however many siblings there are
-# That as many siblings of one device spike together as are asked for: where they are some, and where they are most.
+# The accepted chance that random spikes alone pass the "some siblings" test, and the "most siblings" test.
 CHANCES_OF_SPIKES = (1e-5, 2e-4)
 
 
@@ -31,7 +31,7 @@ class Needed(NamedTuple):
 
 
 class Losses(NamedTuple):
-    """[series, node] against some reference."""
+    """Losses against peers, a baseline or the node's other devices. Each array is [series, node]."""
 
     loss: Badness
     clearness: Badness  # in spreads
@@ -49,7 +49,7 @@ class Hit(NamedTuple):
 
 
 def lower_median(array: Badness) -> Badness:
-    """Over the first axis. More than half of the items reach it, so of two, one cannot carry it alone."""
+    """The median over the first axis, rounded down to an item, so that one high value of two cannot raise it."""
     ordered = np.ascontiguousarray(array.T) if len(array) > 1 else array.T.copy()
     ordered.sort(axis=-1)
     return np.take_along_axis(ordered, (np.maximum(count(ordered) - 1, 0) // 2)[:, None], axis=-1)[:, 0]
@@ -62,32 +62,32 @@ def find_hits(siblings: Siblings, losses: Losses, limits: Peers, among_peers: bo
     devices = siblings.devices
     sizes = np.array([count(clearness[series].T) for series in devices.values()])
     outliers = np.array([stands_out[series].sum(axis=0) for series in devices.values()])
-    together = np.array([lower_median(clearness[series]) for series in devices.values()], dtype=np.float64)
+    median_clearness = np.array([lower_median(clearness[series]) for series in devices.values()], dtype=np.float64)
     if among_peers and sizes.max() > 1:
-        together = _against_its_own_spread(together, siblings.warn_only)
+        median_clearness = _rescale_by_own_spread(median_clearness, siblings.warn_only)
     needed = _siblings_needed(sizes, outliers, siblings.ways_reported)
     hits = []
-    for slot, node in np.argwhere((outliers > 0) | (together >= REPEATS_WARN)).tolist():
+    for slot, node in np.argwhere((outliers > 0) | (median_clearness >= REPEATS_WARN)).tolist():
         device, series = list(devices.items())[slot]
         series = series[~np.isnan(losses.loss[series, node])]
-        loss, clear, out = losses.loss[series, node], clearness[series, node], stands_out[series, node]
+        loss, clear, is_outlier = losses.loss[series, node], clearness[series, node], stands_out[series, node]
         agreed = np.full(len(series), np.nan) if losses.agreed is None else losses.agreed[series, node]
         repeated = agreed >= loss / 2
         candidates: list[tuple[Flags, bool, str]] = []  # which series, whether it may fail, what backs it
         if len(series) > 1:
-            if together[slot, node] >= MOST_WARN and np.sort(loss)[(len(loss) - 1) // 2] >= warn:
+            if median_clearness[slot, node] >= MOST_WARN and np.sort(loss)[(len(loss) - 1) // 2] >= warn:
                 most = clear >= min(2, np.median(clear))
                 beyond_spikes = most.sum() >= min(needed.for_most, len(series))
-                candidates.append((most, beyond_spikes and together[slot, node] >= MOST_FAIL, "siblings"))
-            # An assumed spread is too narrow for the noisiest few of many metrics, so then a few must be far out.
-            few = out & (clear >= SOME * ASSUMED_FACTOR) if losses.spread_is_assumed else out
+                candidates.append((most, beyond_spikes and median_clearness[slot, node] >= MOST_FAIL, "siblings"))
+            # An assumed spread is too narrow for the noisiest metrics, so a few siblings must be further out.
+            few = is_outlier & (clear >= SOME * ASSUMED_FACTOR) if losses.spread_is_assumed else is_outlier
             if few.sum() >= min(needed.for_some, len(series)):
                 candidates.append((few, True, "siblings"))
             candidates.append((few & repeated, True, "repeats"))
         elif repeated[0]:
             candidates.append((loss >= warn, clear[0] >= REPEATS_FAIL, "repeats"))
         elif np.isnan(agreed[0]):
-            candidates.append((out, clear[0] >= ALONE and loss[0] >= ALONE_FAILS_FROM * fail, "size"))
+            candidates.append((is_outlier, clear[0] >= ALONE and loss[0] >= ALONE_FAILS_FROM * fail, "size"))
         else:
             candidates.append((loss >= 2 * fail, False, "size"))
         found = []
@@ -96,12 +96,12 @@ def find_hits(siblings: Siblings, losses: Losses, limits: Peers, among_peers: bo
                 size = _typical_loss(loss[shown], backing)
                 failing = may_fail and size >= fail and not siblings.warn_only
                 found.append(Hit(node, device, series[shown], size, "fail" if failing else "warn", backing))
-        odd = out & (clear >= ALONE) & (loss >= 2 * fail)
+        odd = is_outlier & (clear >= ALONE) & (loss >= 2 * fail)
         if found:
             hits.append(max(found, key=lambda hit: (hit.severity == "fail", len(hit.series))))
         elif odd.any():
             hits.append(Hit(node, device, series[odd], float(loss[odd].max()), "info", "nothing"))
-    return _without_bystanders(hits) if any(one.key.peer_device is not None for one in siblings.series) else hits
+    return _drop_bystanders(hits) if any(series.key.peer_device is not None for series in siblings.series) else hits
 
 
 def _typical_loss(losses: Badness, backing: str) -> float:
@@ -109,22 +109,22 @@ def _typical_loss(losses: Badness, backing: str) -> float:
     return float(np.sort(losses)[(len(losses) - 1) // 2] if backing == "siblings" else losses.max())
 
 
-def _against_its_own_spread(together: Floats, warn_only: bool) -> Floats:
-    """Siblings that vary independently agree more closely than any one reads, and so can show a smaller loss."""
-    centred = together - median(together.reshape(1, -1))
+def _rescale_by_own_spread(median_clearness: Floats, warn_only: bool) -> Floats:
+    """The siblings' median scatters less than one metric, so in units of its own spread it shows smaller losses."""
+    centred = median_clearness - median(median_clearness.reshape(1, -1))
     spread, samples = robust_spread(centred.reshape(1, -1))
     factor = WARN_ONLY_FACTOR if warn_only else 1.0
     scale = max(float(spread[0] * doubt(float(samples[0]))) * factor, _CLOSEST_AGREEMENT)
-    return np.asarray(np.minimum(centred, together + 1) / scale)
+    return np.asarray(np.minimum(centred, median_clearness + 1) / scale)
 
 
 def doubt(samples: Floats | float) -> Floats:
-    """How much wider a spread from few samples must be taken, as Student's t is wider than the normal law."""
+    """The factor that widens a spread estimated from few samples, as Student's t widens the normal distribution."""
     return np.asarray(1 + 6 / np.maximum(samples, 1))
 
 
 def _siblings_needed(sizes: Indices, outliers: Indices, ways_reported: int) -> Needed:
-    """More than one-off spikes would give, at the rate at which they occur in this fleet."""
+    """How many siblings must agree to rule out random spikes, given how often this fleet has them."""
     siblings = int(sizes.max())
     isolated = outliers < max(2, siblings / 4)
     expected = siblings * max(outliers[isolated].sum() / max(sizes[isolated].sum(), 1), 1e-4)
@@ -138,13 +138,13 @@ def _siblings_needed(sizes: Indices, outliers: Indices, ways_reported: int) -> N
     return Needed(*map(rarer_than, CHANCES_OF_SPIKES))
 
 
-def _without_bystanders(hits: list[Hit]) -> list[Hit]:
-    """Every device is slow towards a bad one. The device that explains the most comes first and takes its series."""
+def _drop_bystanders(hits: list[Hit]) -> list[Hit]:
+    """A bad device slows its partners' transfers too. Drop hits that a device with more slow series explains."""
     explained: set[tuple[int, int]] = set()
     kept = []
     for hit in sorted(hits, key=lambda hit: -len(hit.series)):
-        own = {(hit.node, series) for series in hit.series.tolist()}
-        if 2 * len(own - explained) > len(own):
+        covered = {(hit.node, series) for series in hit.series.tolist()}
+        if 2 * len(covered - explained) > len(covered):
             kept.append(hit)
-            explained |= own
+            explained |= covered
     return kept

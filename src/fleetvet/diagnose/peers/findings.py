@@ -1,4 +1,4 @@
-"""Comparisons become findings."""
+"""Turns peer comparisons into findings: slow devices, readings of no speed, and losses that many nodes share."""
 
 import math
 from collections import Counter, defaultdict
@@ -17,7 +17,7 @@ from fleetvet.model.keys import without_rank
 from fleetvet.model.parts import advice_for, how_slow
 from fleetvet.records import Finding, counted, name_device, on_device
 
-MOST_EXCUSED = 1 / 3  # with a larger shared loss a node is not drained, but not trusted either
+MOST_EXCUSED = 1 / 3  # a shared loss this large makes its nodes `unknown`: not drained, but not trusted either
 _BACKING = {
     "siblings": "sibling metrics agree",
     "repeats": "its repeats agree",
@@ -27,33 +27,35 @@ _BACKING = {
 
 
 def slow_findings(comparisons: Sequence[Comparison], fleet: Fleet, limits: Peers) -> list[Finding]:
-    # A benchmark's only metric of a part has its siblings in other benchmarks, if there are any.
+    # If a benchmark has only one metric for a part, other benchmarks of that part confirm or refute its loss.
     scored = defaultdict(list)
-    for one in comparisons:
-        for device, scores in one.scores.items() if one.siblings.part and not one.siblings.warn_only else ():
-            scored[device, one.siblings.part].append(one.group.rows[~np.isnan(scores)])
-    askable = {place: np.bincount(np.concatenate(rows), minlength=len(fleet.nodes)) for place, rows in scored.items()}
+    for comparison in comparisons:
+        if comparison.siblings.part and not comparison.siblings.warn_only:
+            for device, scores in comparison.scores.items():
+                scored[device, comparison.siblings.part].append(comparison.group.rows[~np.isnan(scores)])
+    tests = {place: np.bincount(np.concatenate(rows), minlength=len(fleet.nodes)) for place, rows in scored.items()}
     agreeing = Counter(
-        (shown.hit.device, one.siblings.part, one.group.rows[shown.hit.node])
-        for one in comparisons
-        for shown in one.shown
-        if not one.siblings.warn_only
+        (shown.hit.device, comparison.siblings.part, comparison.group.rows[shown.hit.node])
+        for comparison in comparisons
+        for shown in comparison.shown
+        if not comparison.siblings.warn_only
     )
     findings = []
-    for one in comparisons:
-        for shown in one.shown:
-            hit, place, row = shown.hit, (shown.hit.device, one.siblings.part), one.group.rows[shown.hit.node]
-            if hit.backing == "size" and not one.siblings.warn_only and place in askable and askable[place][row] > 1:
+    for comparison in comparisons:
+        for shown in comparison.shown:
+            hit, siblings = shown.hit, comparison.siblings
+            place, row = (hit.device, siblings.part), comparison.group.rows[hit.node]
+            if hit.backing == "size" and not siblings.warn_only and place in tests and tests[place][row] > 1:
                 if agreeing[*place, row] == 1:
                     hit = hit._replace(severity="info", backing="nothing")
                 else:
                     failing = as_share(hit.loss) >= limits.fail_from
                     hit = hit._replace(severity="fail" if failing else "warn", backing="siblings")
-            findings.append(_slow(one, shown._replace(hit=hit), fleet, limits))
+            findings.append(_slow_finding(comparison, shown._replace(hit=hit), fleet, limits))
     return findings
 
 
-def _slow(comparison: Comparison, shown: Shown, fleet: Fleet, limits: Peers) -> Finding:
+def _slow_finding(comparison: Comparison, shown: Shown, fleet: Fleet, limits: Peers) -> Finding:
     siblings, hit = comparison.siblings, shown.hit
     row, series = int(comparison.group.rows[hit.node]), siblings.series[shown.series]
     repeats = {column: value for column in series.columns if not math.isnan(value := fleet.value(row, column))}
@@ -89,18 +91,17 @@ def _slow(comparison: Comparison, shown: Shown, fleet: Fleet, limits: Peers) -> 
 
 
 def dead_findings(comparisons: Sequence[Comparison], fleet: Fleet, slow: Sequence[Finding]) -> Iterator[Finding]:
-    """A reading of no speed that did not fail its device is still no evidence of health."""
-    told = {(it.node, it.benchmark, it.device) for it in slow if it.severity == "fail"}
-    for one in comparisons:
-        for number, nodes in one.dead.items():
-            series = one.siblings.series[number]
-            for row in one.group.rows[nodes].tolist():
-                ends = [
-                    (fleet.nodes[row], one.siblings.benchmark, it) for it in (series.key.device, series.key.peer_device)
-                ]
-                if ends[0] in told or (series.key.peer_device is not None and ends[1] in told):
+    """Report a reading of zero or less as `unknown`, unless its device has already failed that benchmark."""
+    reported = {(finding.node, finding.benchmark, finding.device) for finding in slow if finding.severity == "fail"}
+    for comparison in comparisons:
+        for number, nodes in comparison.dead.items():
+            series = comparison.siblings.series[number]
+            for row in comparison.group.rows[nodes].tolist():
+                place, key = (fleet.nodes[row], comparison.siblings.benchmark), series.key
+                source, target = (*place, key.device), (*place, key.peer_device)
+                if source in reported or (key.peer_device is not None and target in reported):
                     continue
-                told.add(ends[0])
+                reported.add(source)
                 column = next(column for column in series.columns if fleet.value(row, column) <= 0)
                 yield fleet.finding_at(
                     row,
@@ -108,7 +109,7 @@ def dead_findings(comparisons: Sequence[Comparison], fleet: Fleet, slow: Sequenc
                     check="peers",
                     severity="unknown",
                     loss=1.0,
-                    message=f"{without_rank(series.name)}{on_device(series.key.device_kind, series.key.device)} is "
+                    message=f"{without_rank(series.name)}{on_device(key.device_kind, key.device)} is "
                     f"{fleet.value(row, column):g}, so it measured nothing, where peers or the baseline have a speed",
                     action="Read the benchmark's log on the node, fix the cause and run it again.",
                 )
@@ -117,14 +118,15 @@ def dead_findings(comparisons: Sequence[Comparison], fleet: Fleet, slow: Sequenc
 def shared_findings(comparisons: Sequence[Comparison], fleet: Fleet) -> Iterator[Finding]:
     """One finding about the fleet for each cause, and a warning for each of its nodes."""
     by_cause: dict[tuple[str | None, str | None], list[tuple[Comparison, SharedLoss]]] = defaultdict(list)
-    for one in comparisons:
-        for shared in one.shared:
-            by_cause[shared.version, shared.value if shared.version else one.group.name].append((one, shared))
+    for compared in comparisons:
+        for shared in compared.shared:
+            by_cause[shared.version, shared.value if shared.version else compared.group.name].append((compared, shared))
     for (version, value), found in by_cause.items():
-        rows = sorted({row for one, shared in found for row in one.group.rows[shared.nodes].tolist()})
+        cohorts = [(shared, compared.group.rows[shared.nodes].tolist()) for compared, shared in found]
+        rows = sorted({row for _, cohort in cohorts for row in cohort})
         first = found[0][1]
         share = float(as_share(np.median([shared.loss for _, shared in found])))
-        parts = ", ".join(dict.fromkeys(one.siblings.topic for one, _ in found))
+        parts = ", ".join(dict.fromkeys(compared.siblings.topic for compared, _ in found))
         if version:
             cause = f"with {version} {value}"
             change = "" if first.before in first.against.split() else f", which had {version} {first.before}"
@@ -135,9 +137,7 @@ def shared_findings(comparisons: Sequence[Comparison], fleet: Fleet) -> Iterator
         what = f"{share:.1%} slower than {first.against}{change} ({parts})"
         finding = partial(Finding, check="shared-loss", loss=share, action=action)
         yield finding(node=None, severity="warn", message=f"{counted(len(rows), 'node')} {cause} are {what}")
-        crippled = {
-            row for one, it in found if as_share(it.loss) >= MOST_EXCUSED for row in one.group.rows[it.nodes].tolist()
-        }
+        crippled = {row for shared, cohort in cohorts if as_share(shared.loss) >= MOST_EXCUSED for row in cohort}
         for row in rows:
             message = f"like other nodes {cause}, it is {what}"
             yield finding(node=fleet.nodes[row], severity="unknown" if row in crippled else "warn", message=message)

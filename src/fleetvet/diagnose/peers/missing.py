@@ -1,4 +1,4 @@
-"""What a node's peers have and it lacks."""
+"""Reports metrics that a node lacks although its peers or the baseline have them."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -16,7 +16,7 @@ from fleetvet.model.keys import INVENTORY, NCCL_GROUP, RETURN_CODE, STATES, TRAC
 from fleetvet.records import Finding, counted, on_device
 from fleetvet.support.arrays import Flags, Indices
 
-# Gathered only as root or only when someone asks; or held against the peers by a check of their own.
+# Not reported here: these are collected only as root or on request, or another check compares them with the peers.
 _OPTIONAL = (INVENTORY, TRACE, NCCL_GROUP, *STATES)
 
 
@@ -28,34 +28,34 @@ def missing_findings(
         if family_of(series[number].key.benchmark) in _OPTIONAL:
             shares[number] = 0
     partly = np.flatnonzero((shares >= 0.5) & (shares < 1))
-    lacks = _lacked([series[number] for number in partly.tolist()], fleet, group.rows).T
+    lacks = _find_gaps([series[number] for number in partly.tolist()], fleet, group.rows).T
     only_took_part = cache(partial(_only_took_part, fleet))
     for node in np.flatnonzero(lacks.any(axis=1)).tolist():
         row = int(group.rows[node])
         lacking = [
-            one.name
+            item.name
             for number in partly[lacks[node]].tolist()
             # A node does not test its connection to itself.
-            if not (one := series[number]).key.metric.startswith(f"{fleet.nodes[row]}_")
+            if not (item := series[number]).key.metric.startswith(f"{fleet.nodes[row]}_")
             and not (
-                shares[number] <= 2 / 3 and one.key.metric != RETURN_CODE and only_took_part(one.key.benchmark)[row]
+                shares[number] <= 2 / 3 and item.key.metric != RETURN_CODE and only_took_part(item.key.benchmark)[row]
             )
         ]
-        yield from _lacks(fleet.nodes[row], lacking, "its peers have")
+        yield from _report(fleet.nodes[row], lacking, "its peers have")
     if baseline and baseline.normals:
-        usual = {one.name for one in compress(series, shares >= 0.5)}
+        usual = {item.name for item in compress(series, shares >= 0.5)}
         if rare := [name for name in baseline.normals if name not in usual]:
             yield from _against_baseline(fleet, group, series, rare, baseline)
 
 
-def _lacked(series: Sequence[Series], fleet: Fleet, rows: Indices) -> Flags:
-    """[series, node]."""
-    lacks = [~fleet.matrix.has_any(one.columns)[rows] for one in series]
+def _find_gaps(series: Sequence[Series], fleet: Fleet, rows: Indices) -> Flags:
+    """[series, node]: True where the node has none of the series' repeats."""
+    lacks = [~fleet.matrix.has_any(item.columns)[rows] for item in series]
     return np.array(lacks, dtype=bool).reshape(len(series), len(rows))
 
 
 def _only_took_part(fleet: Fleet, benchmark: str) -> Flags:
-    """Per node. In an MPI run only the head node has the figures, and the others a return code."""
+    """True for each node with a return code but no figures. In an MPI run only the head node has the figures."""
     columns = fleet.columns_of_benchmark[benchmark]
     is_code = fleet.is_return_code[columns]
     return fleet.matrix.has_any(columns[is_code]) & ~fleet.matrix.has_any(columns[~is_code])
@@ -64,11 +64,11 @@ def _only_took_part(fleet: Fleet, benchmark: str) -> Flags:
 def _against_baseline(
     fleet: Fleet, group: Group, series: Sequence[Series], rare: list[str], baseline: GroupBaseline
 ) -> Iterator[Finding]:
-    """Peers cannot show what most of them lack."""
+    """Report the baseline's metrics that most of the group lacks, which a comparison with peers cannot notice."""
     if len(group.rows) < FEWEST_PEERS:
         for row in group.rows.tolist():
-            has = {one.name for one in compress(series, holders_of(series, fleet, np.array([row])))}
-            yield from _lacks(fleet.nodes[row], [name for name in rare if name not in has], f"{baseline.name} has")
+            has = {item.name for item in compress(series, holders_of(series, fleet, np.array([row])))}
+            yield from _report(fleet.nodes[row], [name for name in rare if name not in has], f"{baseline.name} has")
     else:
         yield Finding(
             node=None,
@@ -82,16 +82,16 @@ def _against_baseline(
         )
 
 
-def _lacks(node: str, names: Collection[str], who_has: str) -> Iterator[Finding]:
+def _report(node: str, names: Collection[str], who_has: str) -> Iterator[Finding]:
     grouped: dict[str, dict[Device, list[str]]] = defaultdict(lambda: defaultdict(list))
     for name in names:
         key = parse_key(name)
         grouped[key.benchmark.partition("/")[0]][key.device_kind, key.device].append(name)
     for benchmark, by_device in grouped.items():
-        # Several devices at once are the benchmark's fault, and one finding.
-        absent = [name for own in by_device.values() for name in own]
-        for (kind, device), own in by_device.items() if len(by_device) <= 2 else [((None, None), absent)]:
-            example = next((name for name in own if RETURN_CODE not in name), own[0])
+        # If more than two devices lack metrics, blame the benchmark and report it once.
+        absent = [name for gaps in by_device.values() for name in gaps]
+        for (kind, device), gaps in by_device.items() if len(by_device) <= 2 else [((None, None), absent)]:
+            example = next((name for name in gaps if RETURN_CODE not in name), gaps[0])
             yield Finding(
                 node=node,
                 check="missing",
@@ -100,8 +100,8 @@ def _lacks(node: str, names: Collection[str], who_has: str) -> Iterator[Finding]
                 device_kind=kind,
                 benchmark=benchmark,
                 metric=without_rank(example),
-                metric_count=len(own),
-                message=f"{benchmark or 'the results'}{on_device(kind, device)} lacks {counted(len(own), 'metric')} "
+                metric_count=len(gaps),
+                message=f"{benchmark or 'the results'}{on_device(kind, device)} lacks {counted(len(gaps), 'metric')} "
                 f"that {who_has}, such as {example}",
                 action="Check that the device is present, and run the benchmark again.",
             )

@@ -1,6 +1,6 @@
 """What is normal for each series: a centre and a spread that a fifth of bad nodes cannot move far.
 
-All is in "badness": the logarithm of a value, signed so that more is worse. A difference in it is a relative loss.
+Values are in "badness": their logarithm, signed so that more is worse. A difference in badness is a relative loss.
 """
 
 from dataclasses import dataclass
@@ -25,16 +25,16 @@ _STEP_MARGIN = 1.4  # between one step and two; in logarithms a step down is lon
 
 @dataclass(frozen=True)
 class Normal:
-    """[series] each."""
+    """What healthy nodes read. Each array has one item per series."""
 
     centre: Badness
     spread: Floats
     step: Floats  # of a coarse reading: a loss this large may be rounding alone
-    samples: Floats  # behind the spread; with few, a loss must be further out to be clear. Infinite: assumed
+    samples: Floats  # how many readings the spread rests on (with few, a loss must be further out); inf if assumed
 
 
 def badness(values: Floats, signs: Floats) -> Badness:
-    """[series, node]."""
+    """Convert values [series, node] to badness. A series becomes NaN unless most of its readings are positive."""
     with np.errstate(all="ignore"):
         logs = np.log(values, dtype=np.float32)
     logs *= signs[:, None].astype(np.float32)
@@ -72,9 +72,9 @@ def learn(bad: Badness, decimal_steps: Floats, metrics: list[Indices]) -> Normal
     spread, samples = np.empty((2, len(bad)))
     for width in {len(slots) for slots in metrics}:
         alike = np.array([slots for slots in metrics if len(slots) == width])
-        for some in np.array_split(alike, min(len(alike), 1 + alike.size * bad.shape[1] // BLOCK_CELLS)):
-            spreads, counts = robust_spread((bad[some] - centre[some][:, :, None]).reshape(len(some), -1))
-            spread[some], samples[some] = spreads[:, None], counts[:, None] - width
+        for block in np.array_split(alike, min(len(alike), 1 + alike.size * bad.shape[1] // BLOCK_CELLS)):
+            spreads, counts = robust_spread((bad[block] - centre[block][:, :, None]).reshape(len(block), -1))
+            spread[block], samples[block] = spreads[:, None], counts[:, None] - width
     # Where most nodes read the very same, the nearest other common reading shows the step.
     beside = np.maximum(centre - quantile(ordered, nodes, 0.05), quantile(ordered, nodes, 0.7) - centre)
     step = _STEP_MARGIN * np.maximum(decimal_steps, np.where(spread == 0, beside, 0))
@@ -83,7 +83,7 @@ def learn(bad: Badness, decimal_steps: Floats, metrics: list[Indices]) -> Normal
 
 
 def robust_spread(offsets: Badness) -> tuple[Floats, Indices]:
-    """Per row of offsets from a centre: the standard deviation of their healthy bulk, and their number."""
+    """For each row of offsets from a centre: the standard deviation without outliers, and the number of offsets."""
     distances = np.abs(offsets)
     distances.sort(axis=-1)
     counts = count(distances)
@@ -91,21 +91,21 @@ def robust_spread(offsets: Badness) -> tuple[Floats, Indices]:
     # A fifth of bad nodes widens that by a third, so it is taken again without them.
     near = np.count_nonzero(distances <= (4 * rough[..., None]).astype(distances.dtype), axis=-1)
     spread = _MAD_TO_SIGMA * quantile(distances, np.where(counts >= _ENOUGH_TO_TRIM, near, counts), 0.5)
-    # Silicon has a best speed and a tail of slower parts, and it is that side which a loss must be clear of.
-    some = np.sort(offsets[..., :: offsets.shape[-1] // 1024 | 1], axis=-1)
-    near = np.count_nonzero(some <= 5 * spread[..., None], axis=-1)
-    slow_side = (quantile(some, near, 0.85) - quantile(some, near, 0.5)) / _SIGMAS_TO_P85
+    # Healthy chips have a top speed and a tail of slower ones, so a loss must also stand out from that slow side.
+    sample = np.sort(offsets[..., :: offsets.shape[-1] // 1024 | 1], axis=-1)
+    near = np.count_nonzero(sample <= 5 * spread[..., None], axis=-1)
+    slow_side = (quantile(sample, near, 0.85) - quantile(sample, near, 0.5)) / _SIGMAS_TO_P85
     return np.where(counts >= _ENOUGH_TO_TRIM, np.fmax(spread, slow_side), spread), counts
 
 
 def decimal_step(values: Floats) -> Floats:
     """The last printed digit, relative to the value: 0.2 where the readings are 0.005 and 0.006."""
-    some = np.abs(values[:, :: max(1, values.shape[1] // 16)])
+    sample = np.abs(values[:, :: max(1, values.shape[1] // 16)])
     with np.errstate(all="ignore"):
-        size = median(some)
+        size = median(sample)
         step = np.zeros(len(values))
         for digits in (3, 2, 1, 0):
             unit = np.minimum(10.0 ** (np.floor(np.log10(size)) - digits), 1)  # 100 is not taken for 1e2
-            multiples = some / unit[:, None]
+            multiples = sample / unit[:, None]
             step = np.where((np.abs(multiples - np.rint(multiples)) > 1e-6).any(axis=1), step, unit / size)
     return np.nan_to_num(np.log1p(step), posinf=0)

@@ -1,4 +1,4 @@
-"""Which comparisons a fleet needs. The work follows the values that there are, however ragged the fleet."""
+"""Plans and runs the peer comparisons. The cost grows with the values present, even if nodes ran different tests."""
 
 import math
 from collections import defaultdict
@@ -37,14 +37,14 @@ def compare_all(
     limits: Peers,
 ) -> list[Comparison]:
     work = [
-        Work(part, siblings, baseline)
+        Work(subgroup, siblings, baseline)
         for group, baseline in groups
-        for part, own in _parts_of(fleet, group, series, baseline)
-        for siblings in sort_into_siblings(own, meanings)
+        for subgroup, subset in _split_group(fleet, group, series, baseline)
+        for siblings in sort_into_siblings(subset, meanings)
     ]
     return compute_loaded(
         lambda loaded: compare(*loaded[0], loaded[1], limits),
-        lambda one: (one, read_siblings(one.siblings, fleet, one.group.rows)),
+        lambda job: (job, read_siblings(job.siblings, fleet, job.group.rows)),
         work,
     )
 
@@ -52,33 +52,33 @@ def compare_all(
 def holders_of(series: Sequence[Series], fleet: Fleet, rows: Indices) -> Indices:
     """Per series, how many of the nodes have any of its repeats."""
     by_column = fleet.matrix.holders(rows)
-    holders = by_column[[one.columns[0] for one in series]]
+    holders = by_column[[item.columns[0] for item in series]]
     for number in np.flatnonzero(holders < len(rows)).tolist():
         if len(columns := series[number].columns) > 1 and by_column[columns[1:]].any():
             holders[number] = fleet.matrix.has_any(columns)[rows].sum()
     return holders
 
 
-def _parts_of(
+def _split_group(
     fleet: Fleet, group: Group, series: Sequence[Series], baseline: GroupBaseline | None
 ) -> Iterator[tuple[Group, list[Series]]]:
     holders = holders_of(series, fleet, group.rows)
-    held = [(series[number], int(holders[number])) for number in np.flatnonzero(holders).tolist()]
-    held = [(one, nodes) for one, nodes in held if nodes > 1 or _has_a_reference(one, baseline)]
+    present = [(series[number], int(holders[number])) for number in np.flatnonzero(holders).tolist()]
+    present = [(item, nodes) for item, nodes in present if nodes > 1 or _has_reference(item, baseline)]
     fewest = max(FEWEST_PEERS, RARE_BELOW * len(group.rows)) if len(group.rows) > BATCH_NODES else 1
-    yield group, [one for one, nodes in held if nodes >= fewest]
-    rare = [one for one, nodes in held if nodes < fewest]
+    yield group, [item for item, nodes in present if nodes >= fewest]
+    rare = [item for item, nodes in present if nodes < fewest]
     if not rare:
         return
     first_holders = fleet.matrix.first_holders(group.rows).tolist()
     batches = defaultdict(list)
-    for one in rare:
-        batches[min(map(first_holders.__getitem__, one.columns)) // BATCH_NODES].append(one)
+    for item in rare:
+        batches[min(map(first_holders.__getitem__, item.columns)) // BATCH_NODES].append(item)
     for batch in batches.values():
-        has = fleet.matrix.has_any([column for one in batch for column in one.columns])
+        has = fleet.matrix.has_any([column for item in batch for column in item.columns])
         yield group.only(np.flatnonzero(has[group.rows])), batch
 
 
-def _has_a_reference(series: Series, baseline: GroupBaseline | None) -> bool:
-    """Other than peers."""
+def _has_reference(series: Series, baseline: GroupBaseline | None) -> bool:
+    """True if a baseline or the node's other GPUs can be the reference."""
     return is_alike_on_all_devices(series.key) or bool(baseline and not math.isnan(baseline.normal_of(series.name)[0]))

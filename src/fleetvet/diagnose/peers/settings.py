@@ -1,4 +1,4 @@
-"""A driver, firmware or power limit that differs from the peers'."""
+"""Warns of a driver, firmware or power limit that differs from the peers'."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator

@@ -47,13 +47,13 @@ def level_cohorts(
             for value, gap in gaps[name].items():
                 behind = gap - gaps[name][fastest]
                 if (behind >= least).any():
-                    loss, before = float(np.median(behind[behind >= least])), fastest
-                    found.append(SharedLoss(name, value, before, cohorts[value], loss, f"nodes with {name} {before}"))
+                    loss = float(np.median(behind[behind >= least]))
+                    found.append(SharedLoss(name, value, fastest, cohorts[value], loss, f"nodes with {name} {fastest}"))
     return shift, found
 
 
 def loss_to_baseline(now: Normal, nodes: Indices, baseline: Normal, least: float) -> float:
-    """How far a group's centres have fallen, in a quarter of the series or more; else 0."""
+    """How far a group's centres have fallen below the baseline; 0 unless a quarter of the series or more fell."""
     loss = now.centre - baseline.centre
     # A loss that has reached half of the group widens tonight's spread, which must not hide it.
     spread = np.where(np.isinf(baseline.samples), now.spread, np.minimum(now.spread, 1.5 * baseline.spread))
@@ -63,11 +63,10 @@ def loss_to_baseline(now: Normal, nodes: Indices, baseline: Normal, least: float
 
 
 def _cohorts(values: list[str]) -> dict[str, Indices]:
-    """Largest first."""
+    """The nodes that share each version, largest cohort first."""
     names, of_node, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    large = [
-        number for number in np.argsort(-sizes, kind="stable") if names[number] and sizes[number] >= SMALLEST_COHORT
-    ]
+    order = np.argsort(-sizes, kind="stable")
+    large = [number for number in order if names[number] and sizes[number] >= SMALLEST_COHORT]
     return {str(names[number]): np.flatnonzero(of_node == number) for number in large}
 
 
@@ -82,7 +81,7 @@ def _gaps(levels: Badness, cohorts: dict[str, Indices], least: float) -> dict[st
     for value, nodes in cohorts.items():
         gap = np.nan_to_num(centres[value] - centres[largest])
         error = _MEDIAN_ERROR * spread * np.sqrt(1 / len(nodes) + 1 / len(cohorts[largest]))
-        # Most of the cohort must follow: two bad nodes among three are not a driver.
+        # Most of the cohort must show the gap: two bad nodes out of three do not prove that the driver is at fault.
         beyond = (levels[:, nodes] - centres[largest][:, None]) * np.sign(gap)[:, None] >= np.abs(gap)[:, None] / 2
         apart = (np.abs(gap) >= np.maximum(CLEAR * error, least / 2)) & (beyond.mean(axis=1) > 0.7)
         gaps[value] = gap if 10 * apart.sum() >= len(levels) else np.zeros_like(gap)

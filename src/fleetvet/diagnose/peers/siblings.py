@@ -81,14 +81,13 @@ def series_of(fleet: Fleet, columns: Iterable[int] | None = None) -> list[Series
 
 def sort_into_siblings(series: Sequence[Series], meanings: Meanings) -> list[Siblings]:
     meaning_of = cache(meanings.of)
-    members: dict[tuple[str, str | None, bool, bool, bool], list[tuple[Series, float]]] = defaultdict(list)
-    for one in series:
-        better, part, warn_only = meaning_of(spell_key(one.key.benchmark, one.key.metric))
+    members: dict[tuple[str, str | None, bool, bool, bool], list[Series]] = defaultdict(list)
+    signs = defaultdict(list)
+    for item in series:
+        better, part, warn_only = meaning_of(spell_key(item.key.benchmark, item.key.metric))
         if better != "ignore":
-            benchmark = one.key.benchmark.partition("/")[0] or one.key.metric
-            kind = (benchmark, part, warn_only, better != "unknown", one.key.device is None)
-            members[kind].append((one, -1.0 if better == "higher" else 1.0))
-    return [
-        Siblings(benchmark, part, warn_only, directed, [one for one, _ in own], np.array([sign for _, sign in own]))
-        for (benchmark, part, warn_only, directed, _), own in members.items()
-    ]
+            benchmark = item.key.benchmark.partition("/")[0] or item.key.metric
+            kind = (benchmark, part, warn_only, better != "unknown", item.key.device is None)
+            members[kind].append(item)
+            signs[kind].append(-1.0 if better == "higher" else 1.0)
+    return [Siblings(*kind[:4], members[kind], np.array(signs[kind])) for kind in members]

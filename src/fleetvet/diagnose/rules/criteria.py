@@ -78,7 +78,7 @@ class Criteria:
 
     @classmethod
     def parse(cls, text: str, sample: "Array | Labels") -> "Criteria":
-        """Raises ValueError for anything outside the subset. Evaluation skips no branch, so a trial checks it all."""
+        """Raises ValueError for anything outside the subset. No branch is skipped, so one trial run checks all."""
         CRITERIA.check(len(text))
         try:
             tree = ast.parse(text.strip(), mode="eval").body
@@ -93,7 +93,7 @@ class Criteria:
 
     @property
     def labels(self) -> set[str]:
-        """The stored rules that it asks for."""
+        """The names of the stored rules that the expression refers to."""
         return {
             str(node.slice.value)
             for node in ast.walk(self.body)
@@ -102,7 +102,7 @@ class Criteria:
 
     def __call__(self, argument: "Array | Labels") -> Flags:
         """True where the rule is violated. The result may need broadcasting: `lambda x: True` gives one value."""
-        # All axes but the last are the sequences', so [metric, node] becomes one.
+        # Leading axes are reserved for sequences, so [metric, node] is flattened to one axis.
         given = argument.ravel() if isinstance(argument, np.ndarray) else argument
         with np.errstate(all="ignore"):
             result = _Scope({self.parameter: given}).number(self.body)
@@ -119,7 +119,7 @@ def _depth_of(tree: ast.AST) -> int:
 
 
 def _check_size(*arrays: Array, copies: int = 1) -> None:
-    """Before they are combined: two sequences that meet give a value for each pair of items and each node."""
+    """Refuse arrays too large to combine: two sequences give a value for each pair of items and each node."""
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
     if len(shape) > 1 or copies > 1:
         CRITERIA_VALUES.check(copies * math.prod(shape))

@@ -27,7 +27,7 @@ def columns_of(rule: Rule, fleet: Fleet) -> list[int]:
 
 
 def pools_of(rule: SummaryRule, fleet: Fleet) -> dict[str, list[int]]:
-    """The columns behind each name of the rule's table, by name."""
+    """The columns that are pooled under each name in the rule's table, sorted by name."""
     pools = defaultdict(list)
     for column in columns_of(rule, fleet):
         pools[_pooled_name(fleet.keys[column], rule.aggregate)].append(column)
@@ -41,17 +41,16 @@ def _pooled_name(key: str, aggregate: bool | Pattern) -> str:
         return without_rank(key)
     name, done = "", 0
     for start, end in sorted(spans[1:]):
-        if start >= done:  # not a group that took no part, nor one inside another
+        if start >= done:  # skip regex groups that did not match, and nested ones
             name, done = f"{name}{key[done:start]}*", end
     return name + key[done:]
 
 
 def unmatched(rules: Iterable[Rule], fleet: Fleet) -> list[Finding]:
-    """A rule that matches nothing checks nothing. One idle pattern among others is only noted."""
+    """Warn of each rule that matches no metric. If only some of its patterns match none, that is `info`."""
     findings = []
     for rule in rules:
-        idle = [pattern for pattern in rule.patterns if not columns_matching(pattern, fleet)]
-        if idle:
+        if idle := [pattern for pattern in rule.patterns if not columns_matching(pattern, fleet)]:
             whole = len(idle) == len(rule.patterns)
             what = f"rule {rule.name} in {rule.path}"
             what = f"{what} matches no metric: " if whole else f"{what} has patterns that match no metric: "
@@ -61,14 +60,14 @@ def unmatched(rules: Iterable[Rule], fleet: Fleet) -> list[Finding]:
                     check="rules",
                     severity="warn" if whole else "info",
                     metric=str(idle[0]),
-                    message=what + ", ".join(idle) + _nearest(idle[0], fleet),
+                    message=what + ", ".join(idle) + _suggest_metrics(idle[0], fleet),
                     action="Correct the pattern, run the benchmark, or remove the rule.",
                 )
             )
     return findings
 
 
-def _nearest(pattern: str, fleet: Fleet) -> str:
+def _suggest_metrics(pattern: str, fleet: Fleet) -> str:
     columns = fleet.columns_of_family.get(family_of(pattern), range(len(fleet.keys)))
     names = dict.fromkeys(without_rank(fleet.keys[column]) for column in columns)
     return suggest(re.sub(r"\\.|[.*+?()\[\]^$]", "", pattern).rstrip(":"), names, most=3)

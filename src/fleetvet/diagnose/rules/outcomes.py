@@ -61,7 +61,7 @@ def apply_rules(rules: Sequence[DiagnosisRule], fleet: Fleet, baseline: Baseline
 
 
 def figures_of(function: str | None, values: Floats, references: Floats) -> Floats:
-    """What criteria are given, for values and references that broadcast to [column, sample]."""
+    """The input of the criteria, [column, sample]: relative deviations for a variance rule, else the values."""
     if function != "variance":
         return values
     with np.errstate(all="ignore"):
@@ -76,9 +76,8 @@ def _apply(rule: DiagnosisRule, fleet: Fleet, baseline: Baselines) -> Outcome:
     missing = np.isnan(values)
     references = np.full((len(columns), len(baseline.choices)), np.nan)
     if rule.function == "variance":
-        references.T[:] = [
-            [look_up(one, fleet.keys[column]) or np.nan for column in columns] for one in baseline.choices
-        ]
+        keys = [fleet.keys[column] for column in columns]
+        references.T[:] = [[look_up(choice, key) or np.nan for key in keys] for choice in baseline.choices]
     references = np.broadcast_to(references[:, baseline.of_node], values.shape)
     figures = figures_of(rule.function, values, references)
     violated = np.zeros_like(missing)
