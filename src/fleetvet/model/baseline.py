@@ -71,7 +71,7 @@ class Shift(NamedTuple):
 
     @property
     def size(self) -> float:
-        """Relative; infinite for a metric that only one of the two has."""
+        """The relative change; infinite for a metric that only one of the baselines has."""
         return self.after / self.before - 1 if self.before and self.after is not None else float("inf")
 
 
@@ -80,11 +80,11 @@ def levels_of(baseline: GroupBaseline) -> dict[str, float]:
     centres = defaultdict(list)
     for key, (centre, _) in baseline.normals.items():
         centres[without_rank(key)].append(centre)
-    return {metric: median(own) for metric, own in centres.items()}
+    return {metric: median(ranks) for metric, ranks in centres.items()}
 
 
 def shifts_between(old: GroupBaseline, new: GroupBaseline) -> list[Shift]:
-    """Largest first."""
+    """How far each metric moved between two baselines, largest shift first."""
     before, after = levels_of(old), levels_of(new)
     found = [Shift(metric, before.get(metric), after.get(metric)) for metric in before | after]
     return sorted(found, key=lambda shift: -abs(shift.size))

@@ -1,4 +1,4 @@
-"""What a metric's name says about it."""
+"""Looks up a metric by name: which direction is better, which part it tests, and whether it can only warn."""
 
 import re
 from collections.abc import Sequence
@@ -20,10 +20,10 @@ class Meaning(NamedTuple):
 
 class Meanings:
     def __init__(self, own: Sequence[MetricEntry] = ()) -> None:
-        self._entries = [(Pattern(it.pattern, it.pattern.origin, re.IGNORECASE), it) for it in own] + _shipped()
+        self._entries = [(Pattern(item.pattern, item.pattern.origin, re.IGNORECASE), item) for item in own] + _shipped()
 
     def of(self, name: str) -> Meaning:
-        """Of BENCHMARK/METRIC."""
+        """`name` is BENCHMARK/METRIC. Each field comes from the first matching entry that sets it."""
         fitting = [entry for pattern, entry in self._entries if pattern.search(name)]
 
         def first(field: str) -> Any:
@@ -35,6 +35,6 @@ class Meanings:
 
 @cache
 def _shipped() -> list[tuple[Any, MetricEntry]]:
-    """Our own patterns need no limit on their time."""
+    """The entries of metrics.yaml. Unlike a user's patterns, these need no time limit."""
     entries = read_yaml(Path(configs.__file__).with_name("metrics.yaml"))
-    return [(re.compile(it["pattern"], re.IGNORECASE), MetricEntry.model_validate(it)) for it in entries]
+    return [(re.compile(item["pattern"], re.IGNORECASE), MetricEntry.model_validate(item)) for item in entries]

@@ -1,4 +1,4 @@
-"""Parts of a fleet: some of its evidence, nodes, keys or cells."""
+"""Selects part of a fleet: some of its evidence, nodes, keys or cells."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -18,13 +18,13 @@ def no_fleet(nodes: Sequence[str] = ()) -> Fleet:
 
 
 def only_evidence(fleet: Fleet, keep: Callable[[Evidence], bool]) -> Fleet:
-    """The values and findings of the other evidence go with it."""
+    """Drop the evidence that `keep` rejects, with its values and findings."""
     kept = np.array([keep(item) for item in fleet.evidence], dtype=bool)
     if kept.all():
         return fleet
     evidence = list(compress(fleet.evidence, kept))
     gone = {(item.node, item.path) for item in fleet.evidence} - {(item.node, item.path) for item in evidence}
-    findings = [it for it in fleet.findings if (it.node, it.evidence) not in gone]
+    findings = [finding for finding in fleet.findings if (finding.node, finding.evidence) not in gone]
     kept_before = np.concatenate([[0], kept.cumsum()])
 
     def renumbered(cells: Cells) -> Cells:
@@ -36,7 +36,7 @@ def only_evidence(fleet: Fleet, keep: Callable[[Evidence], bool]) -> Fleet:
 
 
 def only_nodes(fleet: Fleet, nodes: Sequence[str]) -> Fleet:
-    """Those of `nodes` that it has. What is about the fleet as a whole stays."""
+    """Keep only `nodes`, ignoring unknown ones. Evidence and findings about the whole fleet stay."""
     wanted = {*nodes, None}
     rows = [row for row, node in enumerate(fleet.nodes) if node in wanted]
     if len(rows) == len(fleet.nodes):
@@ -46,9 +46,9 @@ def only_nodes(fleet: Fleet, nodes: Sequence[str]) -> Fleet:
         fleet,
         lambda cells: cells._replace(rows=new_row[cells.rows]).at(new_row[cells.rows] >= 0),
         nodes=[fleet.nodes[row] for row in rows],
-        evidence=[it for it in fleet.evidence if it.node in wanted],
-        attributes=[it for it in fleet.attributes if it.node in wanted],
-        findings=[it for it in fleet.findings if it.node in wanted],
+        evidence=[item for item in fleet.evidence if item.node in wanted],
+        attributes=[item for item in fleet.attributes if item.node in wanted],
+        findings=[finding for finding in fleet.findings if finding.node in wanted],
     )
 
 
@@ -57,7 +57,7 @@ def only_keys(fleet: Fleet, keys: set[str]) -> Fleet:
 
 
 def with_results(fleet: Fleet) -> set[Evidence]:
-    """The evidence that some believed figure of a test came from."""
+    """The evidence that supplied at least one of the fleet's values, other than sensor readings."""
     return sources_of(fleet, lambda cells: ~fleet.is_sensor[cells.columns])
 
 
@@ -69,10 +69,10 @@ def sources_of(fleet: Fleet, choose: Callable[[Cells], Flags]) -> set[Evidence]:
 
 
 def with_cells(fleet: Fleet, change: Callable[[Cells], Cells], **fields: Any) -> Fleet:
-    """With its cells changed, and without the keys that are left with none."""
+    """A copy with `change` applied to its cells, and without the keys that have no cells left."""
     changed = replace(fleet, **fields)
-    # Where little is left, room for every node would be wasted.
-    rows = [fleet.row_of[node] for node in dict.fromkeys(it.node for it in changed.evidence) if node is not None]
+    # Size the matrix for the nodes that still have evidence: room for all would be wasted if few are left.
+    rows = [fleet.row_of[node] for node in dict.fromkeys(item.node for item in changed.evidence) if node is not None]
     chunks = map(change, fleet.matrix.chunks()) if rows else ()
     changed = replace(changed, matrix=matrix_of(len(changed.nodes), fleet.matrix.holders(rows), chunks))
     return _only_columns(changed, changed.matrix.holders() > 0)
