@@ -1,4 +1,4 @@
-"""Replacing the files of the output folder as a set: it never holds two runs' files, and verdicts.json means all."""
+"""Replaces the output folder's files as a set: runs never mix, and verdicts.json is there only when all files are."""
 
 import fcntl
 import os
@@ -24,7 +24,7 @@ def publish_whole(results: Results, out: Path, inputs: Collection[str] = ()) -> 
         for name in sorted({*names, DRAIN_FILE}.intersection(os.listdir(out)) - kept):
             (out / name).unlink()
 
-    with _alone_in(out):
+    with _lock_folder(out):
         if staging.exists():  # a run was killed here
             if not (out / VERDICTS_FILE).exists():
                 remove([*listed_files(staging / _WITHDRAWN), *listed_files(staging / VERDICTS_FILE)])
@@ -44,7 +44,7 @@ def publish_whole(results: Results, out: Path, inputs: Collection[str] = ()) -> 
 
 
 @contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
+def _lock_folder(folder: Path) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:

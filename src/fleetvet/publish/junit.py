@@ -16,21 +16,21 @@ _FLEET_OUTCOMES = _NODE_OUTCOMES | {"warn": "failure"}  # as in the exit status
 
 def junit_xml(results: Results) -> str:
     root = Element("testsuites", name="fleetvet")
-    about = {"timestamp": f"{results.as_of:%Y-%m-%dT%H:%M:%S}", "time": "0"}
-    nodes = SubElement(root, "testsuite", about, name="nodes")
+    timing = {"timestamp": f"{results.as_of:%Y-%m-%dT%H:%M:%S}", "time": "0"}
+    nodes = SubElement(root, "testsuite", timing, name="nodes")
     for node, verdict in results.verdicts.verdict.items():
         case = SubElement(nodes, "testcase", classname="fleetvet.nodes", name=node)
         why = ". ".join(results.causes.get(node, ())[:MOST_FINDINGS])
-        _tell(case, _NODE_OUTCOMES.get(verdict), verdict, why, results.verdicts.findings[node])
+        _add_findings(case, _NODE_OUTCOMES.get(verdict), verdict, why, results.verdicts.findings[node])
     if results.drain_withheld:
         SubElement(nodes, "system-out").text = results.drain_withheld
     if results.verdicts.fleet_findings:
-        fleet, seen = SubElement(root, "testsuite", about, name="fleet"), Counter[str]()
+        fleet, seen = SubElement(root, "testsuite", timing, name="fleet"), Counter[str]()
         for finding in results.verdicts.fleet_findings:
             seen[finding.check] += 1
             name, verdict = f"{finding.check} {seen[finding.check]}", verdict_of([finding])
             case = SubElement(fleet, "testcase", classname="fleetvet.fleet", name=name)
-            _tell(case, _FLEET_OUTCOMES.get(verdict), verdict, finding.message, [finding])
+            _add_findings(case, _FLEET_OUTCOMES.get(verdict), verdict, finding.message, [finding])
     for element in (root, *root):
         for count, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
             element.set(count, str(len(list(element.iter(tag)))))
@@ -38,14 +38,14 @@ def junit_xml(results: Results) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
 
 
-def _tell(case: Element, outcome: str | None, verdict: str, why: str, findings: Sequence[Finding]) -> None:
+def _add_findings(case: Element, outcome: str | None, verdict: str, why: str, findings: Sequence[Finding]) -> None:
     if not findings:
         return
-    lines = [
-        f"{it.severity} ({it.check}): {it.message}{f' [waived: {it.waiver}]' if it.waiver else ''}"
-        for it in findings[:MOST_FINDINGS]
-    ]
+    lines = []
+    for finding in findings[:MOST_FINDINGS]:
+        waived = f" [waived: {finding.waiver}]" if finding.waiver else ""
+        lines.append(f"{finding.severity} ({finding.check}): {finding.message}{waived}")
     if len(findings) > MOST_FINDINGS:
         lines.append(f"and {len(findings) - MOST_FINDINGS:,} more in findings.csv")
-    told = SubElement(case, outcome, type=verdict, message=why) if outcome else SubElement(case, "system-out")
-    told.text = "\n".join(lines)
+    element = SubElement(case, outcome, type=verdict, message=why) if outcome else SubElement(case, "system-out")
+    element.text = "\n".join(lines)

@@ -54,9 +54,9 @@ def _rows(results: Results) -> dict[tuple[str, str], _Row]:
     for subject, span in zip(scores.subjects, scores.spans, strict=True):
         if subject.reference:
             rows[subject.benchmark, subject.part].scores.append(scores.score[span])
-    for it in results.verdicts.all_findings():
-        if it.loss and it.benchmark and it.part and it.severity in ("fail", "warn") and not it.waiver:
-            rows[it.benchmark.partition("/")[0], it.part].findings.append(it)
+    for item in results.verdicts.all_findings():
+        if item.severity in ("fail", "warn") and not item.waiver and item.loss and item.benchmark and item.part:
+            rows[item.benchmark.partition("/")[0], item.part].findings.append(item)
     return dict(sorted(rows.items(), key=lambda item: (-len(item[1].findings), item[0])))
 
 
@@ -75,26 +75,26 @@ def _draw_verdicts(draw: ImageDraw.ImageDraw, results: Results) -> None:
 
 def _draw_losses(draw: ImageDraw.ImageDraw, rows: dict[tuple[str, str], _Row]) -> None:
     font, bottom = ImageFont.load_default(26), _TOP + _ROW * len(rows)
-    worst = max((it.loss or 0 for row in rows.values() for it in row.findings), default=0)
+    worst = max((finding.loss or 0 for row in rows.values() for finding in row.findings), default=0)
     most_percent = int(np.clip(10 * np.ceil(10 * worst), 10, 100))
 
-    def across(losses: Floats | list[float]) -> list[int]:
-        """Each place once, so that 10,000 nodes cost no more than 100."""
+    def to_pixels(losses: Floats | list[float]) -> list[int]:
+        """The distinct x positions of the losses, so that 10,000 nodes cost no more to draw than 100."""
         places = np.interp(losses, (_LEAST_SHOWN, most_percent / 100), (_LEFT, _RIGHT))
         return list(np.unique(places.astype(int)).tolist())
 
     for percent in range(0, most_percent + 1, 5 if most_percent <= 30 else 10):
-        (x,) = across([percent / 100])
+        (x,) = to_pixels([percent / 100])
         draw.line((x, _TOP, x, bottom), _FAINT, 2)
         draw.text((x, bottom + 12), f"{percent}%", _INK, font, "ma")
     draw.text(((_LEFT + _RIGHT) / 2, bottom + 56), "speed lost against peers or baseline", _INK, font, "ma")
     for number, (names, row) in enumerate(rows.items()):
         y, label = _TOP + _ROW * number + _ROW // 2, " ".join(": ".join(dict.fromkeys(names)).split())
         draw.text((_LEFT - 24, y), label if len(label) <= 40 else f"{label[:37]}...", _INK, font, "rm")
-        for x in across(np.concatenate([np.empty(0), *row.scores])):
+        for x in to_pixels(np.concatenate([np.empty(0), *row.scores])):
             draw.line((x, y - 12, x, y + 12), _COLOURS["pass"], 3)
-        for x in across([it.loss or 0 for it in row.findings if it.severity == "warn"]):
+        for x in to_pixels([finding.loss or 0 for finding in row.findings if finding.severity == "warn"]):
             draw.regular_polygon((x, y + 3, 15), 3, fill=_COLOURS["warn"], outline="white")
-        for x in across([it.loss or 0 for it in row.findings if it.severity == "fail"]):
+        for x in to_pixels([finding.loss or 0 for finding in row.findings if finding.severity == "fail"]):
             draw.line((x - 10, y - 10, x + 10, y + 10), _COLOURS["fail"], 5)
             draw.line((x - 10, y + 10, x + 10, y - 10), _COLOURS["fail"], 5)

@@ -1,4 +1,4 @@
-"""What the report's scripts are given."""
+"""Builds the data that the HTML report's scripts display."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ MOST_PER_NODE = 50
 MOST_CAUSES = 5
 MOST_RANKS = 2_000
 LONGEST_TEXT = 500
-LONGEST_LONE_CAUSE = 160  # of a node whose findings had no room
+LONGEST_LONE_CAUSE = 160  # characters, for the one cause shown of a node whose findings did not fit
 
 _OF_RANK = ("job", "rank", "node", "device", "straggler")
 _SHARES_OF_SPAN = ("compute_ns", "exposed_comm_ns", "exposed_memory_ns", "idle_ns")
@@ -22,30 +22,30 @@ _SHARES_OF_SPAN = ("compute_ns", "exposed_comm_ns", "exposed_memory_ns", "idle_n
 
 def report_data(results: Results, most_findings: int) -> dict[str, Any]:
     shown = _shown_findings(results, most_findings)
-    findings = [finding for own in shown.values() for finding in own]
+    findings = [finding for node_findings in shown.values() for finding in node_findings]
     distributions, plots = plots_of(results, findings)
-    told = (_finding(finding) | plot for finding, plot in zip(findings, plots, strict=True))
+    entries = (_finding(finding) | plot for finding, plot in zip(findings, plots, strict=True))
     rack, runs = results.fleet.attribute("rack"), results.past.runs
     nodes = []
     for node, verdict in results.verdicts.verdict.items():
-        own, causes = results.verdicts.findings[node], results.causes.get(node, [])
+        node_findings, causes = results.verdicts.findings[node], results.causes.get(node, [])
         most_causes, longest = (MOST_CAUSES, LONGEST_TEXT) if node in shown else (1, LONGEST_LONE_CAUSE)
         causes_shown = [clipped(cause, longest) for cause in causes[:most_causes]]
-        about = {
+        fields = {
             "verdict": verdict,
             "rack": rack.get(node),
             "group": results.diagnosis.peer_group.get(node),
             "age": results.age_of(node),
             "change": results.change_of(node),
             "drained": node in results.already_drained and clipped(results.already_drained[node] or "no reason given"),
-            "waived": any(it.waiver for it in own),
+            "waived": any(finding.waiver for finding in node_findings),
             "past": "".join([run.verdicts.get(node, "-")[0] for run in runs]),
             "causes": causes_shown,
             "moreCauses": len(causes) - len(causes_shown),
-            "findings": [next(told) for _ in shown.get(node, ())],
-            "moreFindings": len(own) - len(shown.get(node, ())),
+            "findings": [next(entries) for _ in shown.get(node, ())],
+            "moreFindings": len(node_findings) - len(shown.get(node, ())),
         }
-        nodes.append({"name": node} | _given(about))
+        nodes.append({"name": node} | {name: value for name, value in fields.items() if value})
     return {
         "nodes": nodes,
         "dates": [f"{time:%Y-%m-%d}" for time in (*(run.as_of for run in runs), results.as_of)],
@@ -59,19 +59,19 @@ def clipped(text: str, longest: int = LONGEST_TEXT) -> str:
 
 
 def _shown_findings(results: Results, most: int) -> dict[str, list[Finding]]:
-    """In the order of the verdicts. Nodes share the room equally, and those that pass get what is left."""
+    """The findings to show, in verdict order. Nodes share the room equally, and those that pass get what is left."""
     verdicts, shown = results.verdicts, {}
     for nodes in (verdicts.nodes_with("fail", "unknown", "warn"), verdicts.nodes_with("pass")):
-        each = _equal_share([len(verdicts.findings[node]) for node in nodes], most)
+        share = _equal_share([len(verdicts.findings[node]) for node in nodes], most)
         for node in nodes:
-            if own := verdicts.findings[node][: min(each, most)]:
-                shown[node] = own
-                most -= len(own)
+            if findings := verdicts.findings[node][: min(share, most)]:
+                shown[node] = findings
+                most -= len(findings)
     return shown
 
 
 def _equal_share(wanted: list[int], room: int) -> int:
-    """The most that each may take, and at least 1."""
+    """The most findings that each node may show if all are to fit in `room`; at least 1."""
     counts = np.array(wanted)
     return next((share for share in range(MOST_PER_NODE, 1, -1) if np.minimum(counts, share).sum() <= room), 1)
 
@@ -100,7 +100,3 @@ def _traces(results: Results) -> dict[str, Any]:
     kept = [rows[number] for number in sorted(stragglers_first[:MOST_RANKS])]
     ranks = [{name: row[name] for name in _OF_RANK} | {"ns": [row[name] for name in _SHARES_OF_SPAN]} for row in kept]
     return {"ranks": ranks, "moreRanks": len(rows) - len(ranks)}
-
-
-def _given(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value}

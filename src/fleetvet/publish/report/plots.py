@@ -15,10 +15,10 @@ from fleetvet.records import Finding
 from fleetvet.support.arrays import Floats, Indices
 from fleetvet.support.statistics import median
 
-MOST_POINTS = 100  # a larger group is told by its quantiles
+MOST_POINTS = 100  # a larger group is shown by its quantiles
 MOST_SAMPLED = 2_000  # nodes; enough for that many quantiles
 FEWEST_POINTS = 2
-STEPS = 10_000  # in a whole: small integers compress far better than floats
+STEPS = 10_000  # values are stored in ten-thousandths, since small integers compress far better than floats
 
 Plot = dict[str, Any]
 
@@ -35,7 +35,7 @@ def plots_of(results: Results, findings: Sequence[Finding]) -> tuple[list[Plot],
         name = (group, measured.name if isinstance(measured, Series) else measured)
         if name not in numbers:
             if isinstance(measured, Series):
-                found = _of_metric(fleet, rows[group], measured)
+                found = _metric_distribution(fleet, rows[group], measured)
             else:
                 found = _distribution(scores.score[scores.spans[measured]], "loss")
             numbers[name] = len(distributions) if found else None
@@ -43,30 +43,28 @@ def plots_of(results: Results, findings: Sequence[Finding]) -> tuple[list[Plot],
         return numbers[name]
 
     plots: list[Plot] = [{} for _ in findings]
-    for plot, it, place in zip(plots, findings, places.tolist(), strict=True):
-        if (group := group_of.get(it.node or "")) is None:
+    for plot, finding, place in zip(plots, findings, places.tolist(), strict=True):
+        if (group := group_of.get(finding.node or "")) is None:
             continue
-        if it.value is not None and (measured := series.get((it.metric, it.device))):
-            plot |= {"peers": number_of(group, measured), "value": it.value, "reference": it.reference}
-        elif place >= 0 and it.loss:
+        if finding.value is not None and (measured := series.get((finding.metric, finding.device))):
+            plot |= {"peers": number_of(group, measured), "value": finding.value, "reference": finding.reference}
+        elif place >= 0 and finding.loss:
             plot |= {"peers": number_of(group, int(scores.subject[place])), "value": float(scores.score[place])}
     if results.past.runs:
         scored = np.flatnonzero(places >= 0)
         for number, history in zip(scored.tolist(), _histories(results, places[scored]), strict=True):
-            plots[number] |= {
-                "history": history,
-                "benchmark": scores.subjects[scores.subject[places[number]]].benchmark,
-            }
+            subject = scores.subjects[scores.subject[places[number]]]
+            plots[number] |= {"history": history, "benchmark": subject.benchmark}
     return distributions, plots
 
 
 def _series_by_name(fleet: Fleet, findings: Sequence[Finding]) -> dict[tuple[str | None, int | None], Series]:
-    """Peers name a series, and rules one of its repeats. A transfer is found from either end."""
+    """By metric and device. Peer findings name a series and rule findings a repeat; a transfer has two devices."""
     found: dict[tuple[str | None, int | None], Series] = {}
-    named = {it.metric.rpartition("/")[2] for it in findings if it.metric}
+    named = {finding.metric.rpartition("/")[2] for finding in findings if finding.metric}
     for series in series_of(fleet, [column for column, key in enumerate(fleet.parsed) if key.metric in named]):
         if series.key.benchmark == TRACE or series.key.metric == RETURN_CODE:
-            continue  # nothing is usual for these
+            continue  # these have no usual value to plot against
         for name in {series.name, *(fleet.keys[column] for column in series.columns)}:
             found.setdefault((without_rank(name), series.key.device), series)
             if series.key.peer_device is not None:
@@ -78,10 +76,10 @@ def _rows_by_group(results: Results) -> dict[str, Indices]:
     rows = defaultdict(list)
     for node, group in results.diagnosis.peer_group.items():
         rows[group].append(results.fleet.row_of[node])
-    return {group: np.array(own) for group, own in rows.items()}
+    return {group: np.array(members) for group, members in rows.items()}
 
 
-def _of_metric(fleet: Fleet, rows: Indices, series: Series) -> Plot | None:
+def _metric_distribution(fleet: Fleet, rows: Indices, series: Series) -> Plot | None:
     sample = rows if len(rows) <= MOST_SAMPLED else np.random.default_rng(0).choice(rows, MOST_SAMPLED, replace=False)
     repeats = fleet.matrix.by_key(series.columns, sample).T
     found = _distribution(median(repeats) if len(series.columns) > 1 else repeats[:, 0], "metric")
@@ -102,14 +100,15 @@ def _distribution(values: Floats, kind: str) -> Plot | None:
 
 
 def _places_in_scores(findings: Sequence[Finding], scores: Scores, group_of: dict[str, str]) -> Indices:
-    """For each finding, the score of its device in its benchmark, or -1."""
+    """For each finding, the index of its device's score in its benchmark, or -1."""
     subjects = {subject[:-1]: number for number, subject in enumerate(scores.subjects) if subject.reference}
     rows, wanted = {node: row for row, node in enumerate(scores.nodes)}, np.full(len(findings), -1)
-    for number, it in enumerate(findings):
-        if it.node in group_of and it.benchmark and it.part:
-            subject = (group_of[it.node], it.benchmark.partition("/")[0], it.part, it.device_kind, it.device)
+    for number, finding in enumerate(findings):
+        if finding.node in group_of and finding.benchmark and finding.part:
+            benchmark = finding.benchmark.partition("/")[0]
+            subject = (group_of[finding.node], benchmark, finding.part, finding.device_kind, finding.device)
             if subject in subjects:
-                wanted[number] = subjects[subject] * len(rows) + rows[it.node]
+                wanted[number] = subjects[subject] * len(rows) + rows[finding.node]
     if not len(scores.score):
         return wanted
     known = scores.subject.astype(np.int64) * len(rows) + scores.node

@@ -1,4 +1,4 @@
-"""The three commands. Each returns the file that it wrote and what it could not do."""
+"""Summary, diagnosis and baseline. Each returns the file it wrote, and findings on rules that it could not apply."""
 
 import os
 from collections import Counter
@@ -39,7 +39,7 @@ def summary(data: str, rule_file: Path, out: Path, file_format: str, places: int
     rows = tabulate(fleet, rules)
     path = _path(out, "results-summary", file_format)
     if file_format == "excel":
-        rounded = [row for own in by_category(rows, places).values() for row in own]
+        rounded = [row for category in by_category(rows, places).values() for row in category]
         with replacing(path) as partial:
             write_workbook(partial, {"Raw Data": raw_sheet(fleet), "Summary": summary_sheet(rounded)})
     else:
@@ -91,7 +91,7 @@ def _rules_of_kind(kind: type[Kind], path: Path) -> list[Kind]:
 
 
 def _read_data(data: str) -> Fleet:
-    """These commands have no place for a finding about the evidence, so damage stops them."""
+    """Raise on damaged data, since SuperBench's formats have no place for a finding about the evidence."""
     if os.path.isdir(data):
         raise InputError(f"{data}: this is a folder; give its results-summary.jsonl, or use fleetvet check")
     fleet = collect([data], readers=[superbench_summary.ANY_FILE])

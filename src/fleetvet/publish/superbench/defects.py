@@ -24,9 +24,8 @@ def find_defects(outcomes: Sequence[Outcome], fleet: Fleet) -> Defects:
 
 def defect_table(defects: Defects, outcomes: Sequence[Outcome], fleet: Fleet) -> Table:
     rows = sorted(defects, key=defects.__getitem__, reverse=True)
-    columns = sorted(
-        {column for outcome in outcomes for column in outcome.columns.tolist()}, key=fleet.keys.__getitem__
-    )
+    matched = {column for outcome in outcomes for column in outcome.columns.tolist()}
+    columns = sorted(matched, key=fleet.keys.__getitem__)
     place = np.zeros(len(fleet.keys), dtype=np.intp)
     place[columns] = np.arange(len(columns))
     figures = np.full((len(columns), len(rows)), np.nan)
@@ -34,11 +33,11 @@ def defect_table(defects: Defects, outcomes: Sequence[Outcome], fleet: Fleet) ->
     is_deviation, is_judged = np.zeros((2, len(columns)), dtype=bool)
     for outcome in outcomes:
         if outcome.rule.criteria:
-            here = place[outcome.columns]
-            figures[here] = outcome.figures[:, rows]
-            violated[here] |= outcome.violated[:, rows]
-            is_deviation[here] = outcome.rule.function == "variance"
-            is_judged[here] = outcome.rule.function != "failure_check"
+            positions = place[outcome.columns]
+            figures[positions] = outcome.figures[:, rows]
+            violated[positions] |= outcome.violated[:, rows]
+            is_deviation[positions] = outcome.rule.function == "variance"
+            is_judged[positions] = outcome.rule.function != "failure_check"
     fields: dict[str, list[Cell]] = {
         "Category": [defects[row][0] for row in rows],
         "Defective Details": [defects[row][1] for row in rows],

@@ -39,7 +39,7 @@ def raw_table(fleet: Fleet, fields: dict[str, list[Cell]] | None = None) -> Tabl
 
 
 def spell_numbers(row: Floats) -> bytes:
-    """Such as b"1.5,0.0,null". A JSON encoder spells a row ten times as fast as Python spells its cells."""
+    """Format a row as b"1.5,0.0,null". A JSON encoder does it ten times as fast as Python does cell by cell."""
     return orjson.dumps(np.ascontiguousarray(row), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
 
 

@@ -23,7 +23,7 @@ _JSON_NAMES = {
 
 
 class Page(NamedTuple):
-    """How a format for reading spells a table."""
+    """The markup of a table in Markdown or HTML."""
 
     text: Callable[[str], str]
     head: Callable[[list[str]], str]
@@ -52,7 +52,7 @@ PAGES = {
 
 
 def by_category(rows: Sequence[RuleRow], places: int) -> dict[str, list[RuleRow]]:
-    """With the values rounded, unless `places` is 0."""
+    """Group the rows by category, and round their values unless `places` is 0."""
     values = np.array([row.value for row in rows], dtype=np.float64)
     categories = defaultdict(list)
     for row, value in zip(rows, (to_places(values, places) if places else values).tolist(), strict=True):
@@ -63,10 +63,10 @@ def by_category(rows: Sequence[RuleRow], places: int) -> dict[str, list[RuleRow]
 def summary_page(rows: Sequence[RuleRow], page: Page, places: int) -> str:
     names = {metric: page.text(metric) for metric in {row.metric for row in rows}}
     parts = []
-    for category, own in by_category(rows, places).items():
+    for category, members in by_category(rows, places).items():
         parts += [page.heading.format(page.text(category)), page.head(["metric", "statistics", "values"])]
-        cells = ((names[row.metric], row.statistic, "" if row.value is None else str(row.value)) for row in own)
-        parts += [page.row_start + page.between.join(three) + page.row_end for three in cells]
+        lines = ((names[row.metric], row.statistic, "" if row.value is None else str(row.value)) for row in members)
+        parts += [page.row_start + page.between.join(cells) + page.row_end for cells in lines]
         parts.append(page.table_end)
     return "".join(parts)
 
@@ -105,9 +105,8 @@ def _members(table: Table, names: list[str], separator: str) -> Iterable[tuple[b
     """Per node, its fields and its numbers as JSON members, each after a separator."""
     template = "".join(f"{separator}{json.dumps(key).replace('%', '%%')}: %s" for key in table.keys).encode()
     for (_, *cells), row in zip(table.leading_cells(), table.values, strict=True):
-        fields = "".join(
-            f"{separator}{json.dumps(name)}: {_json(cell)}" for name, cell in zip(names, cells, strict=True)
-        )
+        named = zip(names, cells, strict=True)
+        fields = "".join(f"{separator}{json.dumps(name)}: {_json(cell)}" for name, cell in named)
         yield fields.encode(), fill(template, row, _json(None).encode())
 
 

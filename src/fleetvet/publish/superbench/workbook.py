@@ -1,7 +1,7 @@
 """The Excel files of `sb result`.
 
 Both kinds repeat the raw data, 2.5 million cells for 1,000 nodes. Libraries that take a cell at a time need many
-times longer for that than the whole analysis, so the sheets' XML (ECMA-376, part 1) is spelt here a row at a time.
+times longer for that than the whole analysis, so the sheets' XML (ECMA-376, part 1) is written here row by row.
 """
 
 import math
@@ -28,13 +28,13 @@ MOST_ROWS = 1_048_576
 MOST_CELLS = 60_000_000  # keeps a sheet under the 2 GB that a plain zip holds
 MOST_CHARACTERS = 32_767  # in a cell
 
-_ROWS_A_WRITE = 64
+_ROWS_PER_WRITE = 64
 _SCHEMAS = "http://schemas.openxmlformats.org"
 _MAIN = f'xmlns="{_SCHEMAS}/spreadsheetml/2006/main"'
 _RELATIONS = f"{_SCHEMAS}/officeDocument/2006/relationships"
 _TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml"
-# Excel spells such a character _x0007_, and so the underscore of a text that looks like that.
-_TO_SPELL = re.compile(f"{NOT_IN_XML.pattern}|_(?=x[0-9A-Fa-f]{{4}}_)")
+# Excel escapes a character that XML forbids as _x0007_. In text that already looks like that, it escapes the "_".
+_TO_ESCAPE = re.compile(f"{NOT_IN_XML.pattern}|_(?=x[0-9A-Fa-f]{{4}}_)")
 # A number's style is 1 for percent, plus 2 for red.
 _NUMBER_CELLS = np.array([b'<c s="%d"><v>%%s</v></c>' % style for style in range(4)], dtype=object)
 _STYLES = (
@@ -104,10 +104,10 @@ def write_workbook(path: Path, sheets: dict[str, Iterator[bytes]]) -> None:
 
 
 def _write_sheet(book: ZipFile, part: str, rows: Iterator[bytes]) -> None:
-    # Deflating takes twice as long as spelling, and needs no GIL.
+    # Deflating takes twice as long as formatting and releases the GIL, so it gets its own thread.
     with book.open(part, "w") as stream, ThreadPoolExecutor(1) as deflater:
         written = deflater.submit(stream.write, f"<worksheet {_MAIN}><sheetData>".encode())
-        while batch := b"".join(islice(rows, _ROWS_A_WRITE)):
+        while batch := b"".join(islice(rows, _ROWS_PER_WRITE)):
             written.result()
             written = deflater.submit(stream.write, batch)
         written.result()
@@ -139,7 +139,7 @@ def _cell(cell: Cell) -> str:
     """Text is an inline string, which is never read as a formula."""
     if isinstance(cell, str):
         text = cell if len(cell) <= MOST_CHARACTERS else cell[: MOST_CHARACTERS - 3] + "..."
-        text = _TO_SPELL.sub(lambda found: f"_x{ord(found[0]):04X}_", escape(text, quote=False))
+        text = _TO_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", escape(text, quote=False))
         return f'<c t="inlineStr"><is><t xml:space="preserve">{text}</t></is></c>'
     if isinstance(cell, bool):
         return f'<c t="b"><v>{cell:d}</v></c>'
