@@ -49,23 +49,23 @@ def examine(name: str, check: Callable[[], str]) -> Check:
 
 
 def examine_fleet(config: Config) -> Iterator[Check]:
-    yield examine("store", partial(_store, config))
+    yield examine("store", partial(_check_store, config))
     if config.sources:
-        yield examine("sources", partial(_sources, config))
+        yield examine("sources", partial(_find_sources, config))
     if config.dask:
-        yield examine("dask", partial(_dask, config.dask))
+        yield examine("dask", partial(_check_dask, config.dask))
     if config.uses_slurm:
-        yield examine("slurm", partial(_slurm, config))
+        yield examine("slurm", partial(_check_slurm, config))
     if settings := config.verify:
-        yield examine("checks", partial(_checks, settings))
+        yield examine("checks", partial(_check_test_files, settings))
         if settings.nodes and settings.launcher != "prefect":  # Slurm needs SSH for its drained nodes
             probe = [*settings.python, "-c", _SAME_VERSION]
             commands = {node: ssh_command(config.ssh.options, node, probe) for node in settings.node_names}
-            yield examine("ssh", partial(_on_every_node, commands, config))
+            yield examine("ssh", partial(_run_on_nodes, commands, config))
 
 
 def examine_devices(config: Config) -> Check:
-    """Of this machine. The head of a cluster need have none."""
+    """Check this machine's devices. A cluster's head node need not have any."""
     settings = config.verify if config.verify and not config.verify.nodes else Verify()
     with Worker(HOST, DEFAULT_DEADLINE) as worker:
         events = [event for _, event in run_job([worker], "survey:survey_machine")]
@@ -73,12 +73,12 @@ def examine_devices(config: Config) -> Check:
         return Check("devices", False, f"torch did not start: {events[-1]}")
     request = Request(devices=tuple(settings.devices), expected_devices=settings.expect_devices)
     roster = choose_devices(request, surveys[0], host.pci_accelerators(Path("/")), os.environ)
-    if problems := [it for it in roster.findings if it.severity != "info" and it.check == "devices"]:
+    if problems := [item for item in roster.findings if item.severity != "info" and item.check == "devices"]:
         return Check("devices", False, f"{problems[0].message}. {problems[0].action}")
     return Check("devices", True, f"torch sees {counted(len(surveys[0].gpus), 'GPU')} on this machine")
 
 
-def _store(config: Config) -> str:
+def _check_store(config: Config) -> str:
     store, probe = Store(config.store, create=True), f".doctor-{os.urandom(4).hex()}"
     store.write_json(probe, {})
     with suppress(InputError):  # a store may rightly forbid deleting
@@ -86,42 +86,42 @@ def _store(config: Config) -> str:
     return f"{store.url} is writable, and has {counted(len(store.runs()), 'run')}"
 
 
-def _sources(config: Config) -> str:
+def _find_sources(config: Config) -> str:
     check_sources(config)
     for pattern in filter(is_pattern, config.sources):
         places = {node: on_node(pattern, node) for node in listed_nodes(config)}
         commands = {
             node: ssh_command(config.ssh.options, url, ["ls", "-d", path]) for node, (url, path) in places.items()
         }
-        _on_every_node(commands, config)
+        _run_on_nodes(commands, config)
     return f"found {counted(len(config.sources), 'source')}"
 
 
-def _dask(address: str) -> str:
+def _check_dask(address: str) -> str:
     with connect(address, patience=10) as client:
         return counted(len(client.nthreads()), "worker")
 
 
-def _slurm(config: Config) -> str:
+def _check_slurm(config: Config) -> str:
     states = node_states()
-    if strangers := [node for node in config.verified_nodes if node not in states]:
-        raise InputError(f"Slurm does not know {fold(strangers)}; correct verify.nodes")
+    if unknown := [node for node in config.verified_nodes if node not in states]:
+        raise InputError(f"Slurm does not know {fold(unknown)}; correct verify.nodes")
     return f"{sum(state.idle for state in states.values())} of {counted(len(states), 'node')} idle"
 
 
-def _checks(settings: Verify) -> str:
-    """Files that only the nodes have cannot be looked at from here."""
+def _check_test_files(settings: Verify) -> str:
+    """Read the configured suites and bundles, skipping files that exist only on the nodes."""
 
     def is_here(path: str) -> bool:
         return not settings.nodes or not os.path.isabs(path) or os.path.exists(path)
 
     cases = load_cases(list(filter(is_here, settings.suites)))
-    bundles = [inspect_file(Path(it.path), it.sha256) for it in settings.bundles if is_here(it.path)]
+    bundles = [inspect_file(Path(bundle.path), bundle.sha256) for bundle in settings.bundles if is_here(bundle.path)]
     return f"{counted(len(cases), 'matmul case')} and {counted(len(bundles), 'bundle')} read here"
 
 
-def _on_every_node(commands: dict[str, list[str]], config: Config) -> str:
-    def problem(command: list[str]) -> str:
+def _run_on_nodes(commands: dict[str, list[str]], config: Config) -> str:
+    def try_command(command: list[str]) -> str:
         try:
             output_of(command, Deadline.after(config.ssh.deadline))
         except NoAnswer as error:
@@ -129,8 +129,8 @@ def _on_every_node(commands: dict[str, list[str]], config: Config) -> str:
         return ""
 
     with ThreadPoolExecutor(config.ssh.at_once) as pool:
-        found = {node: it for node, it in zip(commands, pool.map(problem, commands.values()), strict=True) if it}
-    if found:
-        node, cause = next(iter(found.items()))
-        raise InputError(f"mend the way to {fold(found)}; on {node}: {cause}")
+        causes = list(pool.map(try_command, commands.values()))
+    if failures := {node: cause for node, cause in zip(commands, causes, strict=True) if cause}:
+        node, cause = next(iter(failures.items()))
+        raise InputError(f"mend the way to {fold(failures)}; on {node}: {cause}")
     return f"reached {counted(len(commands), 'node')}"

@@ -1,4 +1,4 @@
-"""What Slurm knows of the nodes, and the verifier as a job that yields to every other."""
+"""Reads node states from Slurm, and runs the verifier as a job of the lowest priority."""
 
 import math
 import re
@@ -11,7 +11,7 @@ from fleetvet.support.commands import Deadline, NoAnswer, output_of
 from fleetvet.support.errors import InputError
 
 _ANSWER_SECONDS = 60
-_START_SECONDS = 60  # an idle node that is not ours by then has gone to someone else
+_START_SECONDS = 60  # if an idle node is not allocated to us by then, another job has taken it
 _TAKEN = re.compile(
     r"Unable to allocate resources: .*(busy|Immediate|temporarily unavailable|timed out|node not avail)"
 )
@@ -36,15 +36,14 @@ class NodeState(NamedTuple):
 
     @property
     def idle(self) -> bool:
-        """With no suffix: a node that is powered down or promised to a job is left alone."""
+        """Only plain `idle`. A suffix marks a node that is powered down or promised to a job, which is left alone."""
         return self.state == "idle"
 
 
 def node_states() -> dict[str, NodeState]:
+    command = ["sinfo", "--all", "--Node", "--noheader", "--format=%N|%T|%C|%E"]
     try:
-        text = output_of(
-            ["sinfo", "--all", "--Node", "--noheader", "--format=%N|%T|%C|%E"], Deadline.after(_ANSWER_SECONDS)
-        )
+        text = output_of(command, Deadline.after(_ANSWER_SECONDS))
     except NoAnswer as error:
         raise InputError(f"Slurm does not tell the state of its nodes: {error}") from error
     rows = (line.split("|", 3) for line in text.splitlines() if line.count("|") >= 3)
@@ -58,7 +57,7 @@ def launch_as_job(slurm: Slurm, settings: Verify, job: Job, deadline: Deadline) 
         "--nice=10000",
         "--mem=0",
         "--chdir=/",
-        "--export=PATH,HOME,USER,LANG,LD_LIBRARY_PATH",  # the rest holds the keys of the server and the store
+        "--export=PATH,HOME,USER,LANG,LD_LIBRARY_PATH",  # other variables hold the server's and store's secrets
         *slurm.options,
         f"--job-name={name}",
         f"--nodelist={job.node}",
