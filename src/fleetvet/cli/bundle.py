@@ -1,4 +1,4 @@
-"""`fleetvet bundle`"""
+"""`fleetvet bundle`: make, show and run models that carry their expected outputs."""
 
 from collections.abc import Iterator
 from pathlib import Path

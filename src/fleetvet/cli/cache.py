@@ -1,4 +1,4 @@
-"""`fleetvet cache`."""
+"""`fleetvet cache`: simulate cache and TLB misses, and compare this machine with the model."""
 
 import json
 from dataclasses import asdict

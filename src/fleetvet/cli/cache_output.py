@@ -13,10 +13,10 @@ from fleetvet.cli.text import print_table
 
 def print_counters(title: str, geometry: Geometry, counters: Counters) -> None:
     misses = (counters.tlb_misses, *counters.level_misses)
-    asked = (counters.accesses, counters.accesses, *counters.level_misses[:-1])
+    accesses = (counters.accesses, counters.accesses, *counters.level_misses[:-1])
     table = [
         [name, shape, f"{lookups:,}", f"{missed:,}", f"{missed / lookups:.2%}" if lookups else "-"]
-        for (name, shape), lookups, missed in zip(_describe(geometry), asked, misses, strict=True)
+        for (name, shape), lookups, missed in zip(_describe(geometry), accesses, misses, strict=True)
     ]
     print_table(title, ["", "geometry", "accesses", "misses", "miss rate"], table, left=["", "geometry"])
 

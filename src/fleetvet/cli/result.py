@@ -50,12 +50,8 @@ def diagnosis(
     """List the nodes that break diagnosis rules. As in SuperBench, listing some is exit status 0."""
     from fleetvet.publish.superbench import commands
 
-    out = _folder(output_dir)
-    _finish(
-        commands.diagnosis(
-            data_file, rule_file, baseline_file, out, output_file_format, output_all, decimal_place_value
-        )
-    )
+    out, places = _folder(output_dir), decimal_place_value
+    _finish(commands.diagnosis(data_file, rule_file, baseline_file, out, output_file_format, output_all, places))
 
 
 @app.command()
@@ -79,10 +75,8 @@ def generate_baseline(
     """Write a baseline.json from every node's figures."""
     from fleetvet.publish.superbench import commands
 
-    out = _folder(output_dir)
-    _finish(
-        commands.baseline(data_file, summary_rule_file, diagnosis_rule_file, baseline_file, out, decimal_place_value)
-    )
+    out, places = _folder(output_dir), decimal_place_value
+    _finish(commands.baseline(data_file, summary_rule_file, diagnosis_rule_file, baseline_file, out, places))
 
 
 def _folder(given: Path | None) -> Path:

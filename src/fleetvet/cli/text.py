@@ -1,4 +1,4 @@
-"""Text from the data, on a terminal."""
+"""Prints text and tables from input data safely, escaping what the terminal cannot or should not show."""
 
 import sys
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""`fleetvet trace`."""
+"""`fleetvet trace`: break down the device time in profiler traces, and find the straggler."""
 
 import sys
 from functools import partial
@@ -23,7 +23,7 @@ def trace(
 
     Exit status: 0 when every file gave figures, 1 when some did, 2 when none did.
     """
-    from fleetvet.cli.trace_output import print_json, print_text  # and the parser with it, before the workers fork
+    from fleetvet.cli.trace_output import print_json, print_text  # also loads the parser before the workers fork
     from fleetvet.support.parallel import compute
     from fleetvet.trace.straggler import find_jobs
 

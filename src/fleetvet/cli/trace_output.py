@@ -46,18 +46,18 @@ def _print_devices(devices: list[Device]) -> None:
     times, kernels = [], []
     for device, path in zip(devices, paths, strict=True):
         member = device.breakdown
-        who = [str(path.relative_to(folder)), "-" if member.rank is None else str(member.rank), str(member.device)]
-        times.append([*who, *map(_milliseconds, member.figures().values())])
+        labels = [str(path.relative_to(folder)), "-" if member.rank is None else str(member.rank), str(member.device)]
+        times.append([*labels, *map(_milliseconds, member.figures().values())])
         for kernel in device.top_kernels:
             name = kernel.name if len(kernel.name) <= _LONGEST_NAME else kernel.name[: _LONGEST_NAME - 3] + "..."
-            kernels.append([*who, _milliseconds(kernel.total_ns), f"{kernel.calls:,}", kernel.kind, name])
-            who = ["", "", ""]
-    who, left = ["file", "rank", "device"], ["file", "kind", "kernel"]
+            kernels.append([*labels, _milliseconds(kernel.total_ns), f"{kernel.calls:,}", kernel.kind, name])
+            labels = ["", "", ""]
+    labels, left = ["file", "rank", "device"], ["file", "kind", "kernel"]
     # The kernels come first, so that the breakdown and the straggler of a large job stay on the screen.
     if kernels:
-        print_table("Top kernels", [*who, "ms", "calls", "kind", "kernel"], kernels, left)
+        print_table("Top kernels", [*labels, "ms", "calls", "kind", "kernel"], kernels, left)
     figures = [name.removesuffix("_ns").replace("_", " ") for name in FIGURES]
-    print_table("Device time in ms", [*who, *figures], times, left)
+    print_table("Device time in ms", [*labels, *figures], times, left)
 
 
 def _conclusions(devices: list[Device], jobs: list[Job]) -> Iterator[str]:

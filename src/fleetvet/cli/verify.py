@@ -1,4 +1,4 @@
-"""`fleetvet verify`"""
+"""`fleetvet verify`: test and measure this machine's devices."""
 
 from pathlib import Path
 from typing import Annotated
