@@ -22,13 +22,13 @@ def examine_server(path: Path | None, config: Config) -> Iterator[Check]:
     yield (server := examine("server", require_server))
     if not server.ok or not path:
         return
-    yield examine("deployments", partial(_deployments, path))
-    yield examine("workers", partial(_workers, config))
+    yield examine("deployments", partial(_check_deployments, path))
+    yield examine("workers", partial(_check_workers, config))
     for name in config.notify:
-        yield examine("notify", partial(_notifier, name))
+        yield examine("notify", partial(_check_notifier, name))
 
 
-def _deployments(path: Path) -> str:
+def _check_deployments(path: Path) -> str:
     wanted, advice = deployable(path).schedule, f"run fleetvet deploy --config {path}"
     try:
         with get_client(sync_client=True) as client:
@@ -37,13 +37,13 @@ def _deployments(path: Path) -> str:
         raise InputError(f"there are none; {advice}") from error
     if (deployed := (registered() or {}).get("path")) not in (None, str(path.absolute())):
         raise InputError(f"they use {deployed}; {advice}")
-    active = [it.schedule for it in nightly.schedules if it.active]
+    active = [entry.schedule for entry in nightly.schedules if entry.active]
     if nightly.paused or CronSchedule(cron=wanted.cron, timezone=wanted.timezone) not in active:
         raise InputError(f"the nightly schedule is paused, or not the configured one; resume it, or {advice}")
     return f"nightly at {wanted.cron} ({wanted.timezone})"
 
 
-def _workers(config: Config) -> str:
+def _check_workers(config: Config) -> str:
     nodes = config.verified_nodes if config.verify and config.verify.launcher == "prefect" else []
     with get_client(sync_client=True) as client:
         problems = [] if has_worker(client, HEAD_QUEUE) else ["start fleetvet worker --head, which runs the flows"]
@@ -54,6 +54,6 @@ def _workers(config: Config) -> str:
     return f"ready on {fold(nodes)} and the head" if nodes else "ready on the head"
 
 
-def _notifier(name: str) -> str:
+def _check_notifier(name: str) -> str:
     load_notifier(name)
     return name

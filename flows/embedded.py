@@ -1,6 +1,6 @@
-"""The Prefect server of a command that was given none.
+"""Starts a private Prefect server for a command that has none configured.
 
-Prefect's own outlives a command that is killed, and is started again for ever when its database cannot be written.
+Prefect's own temporary server outlives a killed command, and restarts endlessly if its database cannot be written.
 """
 
 import atexit
@@ -15,29 +15,29 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from fleetvet.flows.processes import comes_up, tied_to_us
+from fleetvet.flows.processes import comes_up, run_child
 from fleetvet.support.errors import InputError
 
 _DATABASE = "prefect.db"
-_LEAST_ROOM = 4 << 20  # bytes; SQLite gives back a little of what it could not finish
+_LEAST_ROOM = 4 << 20  # free bytes below which the disk counts as full; SQLite frees a little after a failed write
 
 
 def start_server(home: Path, meanwhile: Callable[[], object]) -> str:
-    """Returns its API's URL. It stops when this process ends, after Prefect has sent its last logs."""
+    """Returns the API's URL. The server stops when this process ends, after Prefect has sent its last logs."""
     home.mkdir(parents=True, exist_ok=True)
     unfinished = home / "fleetvet.first-start"
     with open(home / "fleetvet.lock", "w") as lock:
         # Two servers that migrate one new database at once break it. A server keeps the lock if we are killed.
         fcntl.flock(lock, fcntl.LOCK_EX)
-        was_cut = unfinished.exists()
+        was_interrupted = unfinished.exists()
         if not (home / _DATABASE).exists():
             unfinished.touch()
         try:
             url = _start(home, lock.fileno(), meanwhile)
         except InputError:
-            if not was_cut or _is_full(home):
+            if not was_interrupted or _is_full(home):
                 raise
-            for file in home.glob(f"{_DATABASE}*"):  # half made, it can never be finished
+            for file in home.glob(f"{_DATABASE}*"):  # a half-migrated database can never be completed
                 file.replace(file.with_name(f"unfinished-{file.name}"))
             url = _start(home, lock.fileno(), meanwhile)
         unfinished.unlink(missing_ok=True)
@@ -55,7 +55,7 @@ def _start(home: Path, lock: int, meanwhile: Callable[[], object]) -> str:
         port.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{port.getsockname()[1]}/api"
         command = [sys.executable, "-P", "-m", __name__, str(port.fileno())]
-        server = stack.enter_context(tied_to_us(command, stdout=log, stderr=log, pass_fds=(lock, port.fileno())))
+        server = stack.enter_context(run_child(command, stdout=log, stderr=log, pass_fds=(lock, port.fileno())))
         meanwhile()
         if not comes_up(server, url):
             log.seek(0)

@@ -12,7 +12,7 @@ import httpx
 
 _START_SECONDS = 300  # the first start migrates a database
 _STOP_SECONDS = 20
-# Is told the id of a process in its group. Its input ends when we do, however we do, and it then stops the group.
+# Reads the child's pid, then waits for its stdin to close, as it does however we exit. It then stops the process group.
 _WATCHDOG = f"""
 trap '' TERM; read process; read _; kill -TERM 0; left={_STOP_SECONDS}
 while kill -0 "$process" && [ $((left -= 1)) -ge 0 ]; do sleep 1; done; kill -KILL 0
@@ -20,8 +20,8 @@ while kill -0 "$process" && [ $((left -= 1)) -ge 0 ]; do sleep 1; done; kill -KI
 
 
 @contextmanager
-def tied_to_us(command: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
-    """In a group of its own, so that Ctrl-C leaves it time to hear from what we stop before it."""
+def run_child(command: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+    """Run a child that ends when we do. Its own process group shields it from Ctrl-C, so we choose what stops first."""
     quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(["sh", "-c", _WATCHDOG], stdin=subprocess.PIPE, text=True, process_group=0, **quiet) as dog:
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, process_group=dog.pid, **options)
@@ -40,7 +40,7 @@ def tied_to_us(command: Sequence[str], **options: Any) -> Iterator["subprocess.P
 
 def comes_up(server: "subprocess.Popen[bytes]", api_url: str) -> bool:
     give_up = time.monotonic() + _START_SECONDS
-    with httpx.Client(trust_env=False) as client:  # it is on this machine, and no proxy's business
+    with httpx.Client(trust_env=False) as client:  # the server is local, so ignore proxy settings
         while server.poll() is None and time.monotonic() < give_up:
             with suppress(httpx.TransportError):
                 if not client.get(f"{api_url}/health").is_server_error:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from fleetvet.flows.launch import require_server
-from fleetvet.flows.processes import comes_up, tied_to_us
+from fleetvet.flows.processes import comes_up, run_child
 from fleetvet.support.errors import InputError
 from fleetvet.support.nodesets import is_plain
 from fleetvet.verify.remote import NODE_VARIABLE, this_node
@@ -30,7 +30,7 @@ def become_worker(node: str, head: bool, config: Path | None) -> NoReturn:
 
 
 def serve(config: Path, host: str, port: int, say: Callable[[str], None]) -> None:
-    """Until it is told to stop."""
+    """Run a Prefect server and the head's worker until a signal stops them."""
     secret = os.environ.get(AUTH_VARIABLE)
     if not secret and not _is_loopback(host):
         raise InputError(
@@ -42,11 +42,11 @@ def serve(config: Path, host: str, port: int, say: Callable[[str], None]) -> Non
         raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from error
     address = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
     url = f"http://{address}:{port}"
-    # Before Prefect is imported, which reads its settings once.
+    # Set these before importing Prefect, which reads its settings only once.
     os.environ["PREFECT_API_URL"] = f"{url}/api"
-    os.environ.setdefault("PREFECT_SERVER_UI_API_URL", "/api")  # right under any name of the host, and in a tunnel
+    os.environ.setdefault("PREFECT_SERVER_UI_API_URL", "/api")  # works under any host name, and through a tunnel
     os.environ.setdefault("PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS", url)  # else any web page may use the API
-    # In memory, a restart would lose the lease of a run that it cut, whose place would then never be free again.
+    # A restart would lose leases kept in memory, and the slot of a run that it interrupted would never be freed.
     os.environ.setdefault("PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE", _LEASES_ON_DISK)
     if secret:
         os.environ["PREFECT_API_AUTH_STRING"] = secret
@@ -55,12 +55,12 @@ def serve(config: Path, host: str, port: int, say: Callable[[str], None]) -> Non
     deployable(config)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: sys.exit(0))
-    with tied_to_us([*_PREFECT, "server", "start", f"--host={host}", f"--port={port}"]) as server:
+    with run_child([*_PREFECT, "server", "start", f"--host={host}", f"--port={port}"]) as server:
         if not comes_up(server, f"{url}/api"):
             raise InputError("the Prefect server did not start; see its output above")
         require_server()
         deploy(config)
-        with tied_to_us(_prepare_worker(this_node(), True, config)) as worker:
+        with run_child(_prepare_worker(this_node(), True, config)) as worker:
             say(f"fleetvet is serving at {url}. Stop it with Ctrl-C.")
             while server.poll() is None and worker.poll() is None:
                 time.sleep(0.5)
