@@ -1,4 +1,4 @@
-"""The launcher that uses the Prefect worker on a node."""
+"""Launches the verifier through the Prefect worker on a node."""
 
 import threading
 import time
@@ -24,7 +24,7 @@ _PICK_UP_SECONDS = 180  # a queue counts as ready for a minute after its worker 
 
 
 def launch_on_worker(client: SyncPrefectClient, is_deployed: bool, tag: str, job: Job, deadline: Deadline) -> str:
-    """`is_deployed`: the server has the `verify` section that this run means."""
+    """Run the job and return its result. `is_deployed` says that the server has this run's `verify` section."""
     if not is_deployed:
         raise NoAnswer("the Prefect server does not have this configuration; run fleetvet deploy")
     try:
@@ -46,11 +46,11 @@ def launch_on_worker(client: SyncPrefectClient, is_deployed: bool, tag: str, job
 
 @contextmanager
 def expiring_if_cancelled(client: SyncPrefectClient, run: UUID, deadline: Deadline) -> Iterator[None]:
-    """On the node: a test that nobody waits for gives the GPUs back."""
-    over = threading.Event()
+    """On the node: expire the deadline when the run is cancelled, so that an abandoned test frees the GPUs."""
+    finished = threading.Event()
 
     def watch() -> None:
-        while not over.wait(_WATCH_SECONDS):
+        while not finished.wait(_WATCH_SECONDS):
             with suppress(httpx.HTTPError):
                 if (state := client.read_flow_run(run).state) and state.is_cancelled():
                     deadline.expire()
@@ -59,7 +59,7 @@ def expiring_if_cancelled(client: SyncPrefectClient, run: UUID, deadline: Deadli
     try:
         yield
     finally:
-        over.set()
+        finished.set()
 
 
 def _result_of(client: SyncPrefectClient, child: UUID, deadline: Deadline) -> str:
@@ -76,8 +76,8 @@ def _result_of(client: SyncPrefectClient, child: UUID, deadline: Deadline) -> st
             # Not Cancelling, which waits for a worker that may be dead. A live one notices, and stops.
             with suppress(httpx.HTTPError, ObjectNotFound):
                 client.set_flow_run_state(child, Cancelled(message="The run that sent it gave up."), force=True)
-    own = ArtifactFilter(flow_run_id=ArtifactFilterFlowRunId(any_=[child]))
-    for artifact in client.read_artifacts(artifact_filter=own):
+    of_child = ArtifactFilter(flow_run_id=ArtifactFilterFlowRunId(any_=[child]))
+    for artifact in client.read_artifacts(artifact_filter=of_child):
         if artifact.type == RESULT_TYPE:
             return str(artifact.data)
     raise NoAnswer(f"its run ended as {state.name}: {state.message}")
