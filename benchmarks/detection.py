@@ -9,11 +9,11 @@ from collections import Counter
 from pathlib import Path
 
 from fleetvet.model.config import load_config
-from fleetvet.pipeline import check
 from fleetvet.publish.superbench import commands
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "helpers"))
 import synthetic
+from engine import check
 
 COLUMNS = ("faulty not pass", "lost 8%: stopped", "right GPU", "healthy stopped", "healthy pass")
 OF_RULES = ("rules: faulty", "rules: healthy")

@@ -5,8 +5,8 @@ import timeit
 from dataclasses import asdict, replace
 from json import dumps
 
-from fleetvet.model.config import load_config
-from fleetvet.pipeline import check
+from fleetvet.diagnose.inputs import Inputs
+from fleetvet.pipeline import Run, execute
 from fleetvet.publish.csv_tables import findings_csv, verdicts_csv
 from fleetvet.publish.drain import drain_commands, drain_of
 from fleetvet.publish.junit import junit_xml
@@ -17,7 +17,7 @@ from fleetvet.publish.report.page import report_html
 
 
 def main():
-    results = check(load_config(None, sources=sys.argv[1:]))
+    results = execute(Run(Inputs.load(None, sources=sys.argv[1:]), keep=False, out=None))
     drain = drain_of(results)
     makers = {
         "json.dumps of the findings": lambda it: dumps(list(map(asdict, it.verdicts.all_findings()))),

@@ -20,7 +20,7 @@ from prefect.types.entrypoint import EntrypointType
 from pydantic import ValidationError
 
 from fleetvet.diagnose.inputs import Inputs
-from fleetvet.model.config import Config, load_config
+from fleetvet.model.config import Config
 from fleetvet.support.errors import InputError
 from fleetvet.support.version import __version__
 from fleetvet.tasks.notify import AppriseUrl
@@ -31,7 +31,7 @@ _JOB_TEMPLATE = {"job_configuration": {"stream_output": True}, "variables": {"ty
 
 
 def deployable(path: Path) -> Config:
-    config = Inputs.read(load_config(path)).config
+    config = Inputs.load(path).config
     if not config.sources and not config.verify:
         raise InputError(f"{path}: there is nothing to judge; give `sources` or `verify`")
     try:

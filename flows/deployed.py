@@ -5,9 +5,11 @@ from typing import Any
 from prefect import flow
 from prefect.client.schemas.objects import FlowRun, State
 
-from fleetvet.flows.stages import BROKEN, judge_change, judge_fleet, name_after_change, name_nightly
-from fleetvet.model.config.operation import Depth, Part
-from fleetvet.publish.digest import Digest
+from fleetvet.diagnose.inputs import Inputs
+from fleetvet.flows.judge import BROKEN, judge, name_after_change, name_nightly
+from fleetvet.model.parts import Depth, Part
+from fleetvet.pipeline import Run
+from fleetvet.state.events import read_change
 from fleetvet.tasks.notify import notify
 from fleetvet.tasks.registry import deployed_config, registered
 
@@ -18,9 +20,9 @@ def _tell(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
 
 
 @flow(name="fleetvet-nightly", flow_run_name=name_nightly, persist_result=False, on_failure=[_tell], on_crashed=[_tell])
-def nightly() -> State[Digest]:
+def nightly() -> State[None]:
     """Test the idle nodes, judge every node, and propose the next baseline."""
-    return judge_fleet(deployed_config(), deployed=True)
+    return judge(Run(Inputs.read(deployed_config()), carry_over=True))
 
 
 @flow(
@@ -32,7 +34,7 @@ def nightly() -> State[Digest]:
 )
 def after_change(
     nodes: str, reason: str, part: Part = "other", depth: Depth = "standard", changed_at: str = ""
-) -> State[Digest]:
+) -> State[None]:
     """Test nodes after a repair, and answer "return to service" or "keep out".
 
     Args:
@@ -42,4 +44,6 @@ def after_change(
         depth: By default quick soaks for 10 seconds, standard for 2 minutes and deep for 15, each with more shapes.
         changed_at: When the work ended, such as 2027-01-31T14:00 (UTC). Empty means now. Older evidence never counts.
     """
-    return judge_change(deployed_config(), nodes, reason, part, depth, changed_at, own_folder=True)
+    run = Run(Inputs.read(deployed_config()))
+    run.change = read_change(nodes, reason, part, depth, changed_at, run.as_of)
+    return judge(run)

@@ -8,43 +8,48 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from fleetvet.flows.secrets import hide
-from fleetvet.publish.digest import Digest
 from fleetvet.support import progress
 from fleetvet.support.errors import InputError, cause_of
-from fleetvet.support.urls import redact
+from fleetvet.support.urls import redact, redact_all
+
+if TYPE_CHECKING:
+    from fleetvet.pipeline import Run
+    from fleetvet.publish.digest import Digest
 
 
-def run_nightly(**parameters: Any) -> Digest:
+def run_flow(run: "Run", config: Path | None, options: dict[str, Any]) -> "Digest":
+    """`config` and `options` are only shown in the UI: the command has read its files, which may be pipes."""
     with prefect_server():
-        from fleetvet.flows.nightly import nightly
+        import httpx
+        from prefect import flow
+        from prefect.runtime import flow_run
 
-        return _run(nightly, parameters)
+        from fleetvet.flows.judge import BROKEN, judge, name_after_change, name_nightly
+        from fleetvet.tasks.notify import notify
 
+        @flow(
+            name="fleetvet-after-change" if run.change else "fleetvet-nightly",
+            flow_run_name=name_after_change if run.change else name_nightly,
+            persist_result=False,
+        )
+        def from_the_command_line(config: str, options: dict[str, Any]) -> Any:
+            try:
+                return judge(run)
+            except Exception as error:
+                notify(run.config.notify, BROKEN, f"{flow_run.name}: {error}")
+                raise
 
-def run_after_change(**parameters: Any) -> Digest:
-    with prefect_server():
-        from fleetvet.flows.after_change import after_change
-
-        return _run(after_change, parameters)
-
-
-def _run(flow: Any, parameters: dict[str, Any]) -> Digest:
-    import httpx
-
-    from fleetvet.tasks.publish import PUBLISHED
-
-    PUBLISHED.set([])
-    try:
-        digest: Digest = flow(**{name: hide(value) for name, value in parameters.items()}, return_state=True).result()
-    except httpx.HTTPError as error:
-        if not PUBLISHED.get():
-            raise
-        digest = PUBLISHED.get()[0]
-        digest.notes.append(f"The Prefect server has not heard that this run ended: {_what_failed(error)}.")
-    return digest
+        try:
+            from_the_command_line(str(config.absolute()) if config else "", redact_all(options))
+        except httpx.HTTPError as error:
+            if not run.digest:
+                raise
+            run.digest.notes.append(f"The Prefect server has not heard that this run ended: {_what_failed(error)}.")
+    assert run.digest
+    return run.digest
 
 
 def _what_failed(error: Exception) -> str:
@@ -88,7 +93,7 @@ def prefect_server() -> Iterator[None]:
     settings = get_current_settings()
     if given := settings.api.url:
         require_server()
-    import_flows = partial(import_module, "fleetvet.flows.stages")  # it takes half as long as the server's start
+    import_flows = partial(import_module, "fleetvet.flows.judge")  # it takes half as long as the server's start
     try:
         changes: dict[Any, str] = {}
         if not given:

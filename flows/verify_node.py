@@ -10,7 +10,7 @@ from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
-from fleetvet.model.config.operation import Depth, Part
+from fleetvet.model.parts import Depth, Part
 from fleetvet.model.verify_result import Result
 from fleetvet.nodes.jobs import Job, launch_here
 from fleetvet.records import verdict_of

@@ -1,4 +1,4 @@
-"""Prefect tasks: retries, logging and artifacts around one engine call each."""
+"""Prefect tasks: retries, logging and artifacts around the stages of the pipeline."""
 
 import os
 

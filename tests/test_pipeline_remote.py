@@ -1,17 +1,15 @@
 import os
 import sys
-from datetime import timedelta
 from pathlib import Path
 
 import fsspec
 import pytest
 import synthetic
 from distributed import Client, WorkerPlugin
-from engine import FIRST_NIGHT, checked, configure, stored
+from engine import checked, stored
 from services import listens, running, wait_for
 from support import free_port
 
-from fleetvet.store import retention
 from fleetvet.store.store import Store
 from fleetvet.support import cluster
 from fleetvet.support.errors import InputError
@@ -47,7 +45,7 @@ def test_sources_and_store_on_s3(tmp_path, lines, monkeypatch):
         store = Store(keys["store"])
         with pytest.raises(FileExistsError):
             store._write("baselines/000001.json", b"{}", only_new=True)
-        assert retention.prune(store, configure(tmp_path, **keys), FIRST_NIGHT + timedelta(days=9)) == [first.run]
+        assert [bool(store.files(f"runs/{run}/measurements")) for run in store.runs()] == [False, True]
         assert store.runs() == [first.run, second.run]
 
 

@@ -1,23 +1,212 @@
-"""All stages at once, with no Prefect and no store."""
+"""The stages of a run, in order. `check`, `run`, the nightly deployment and `after-change` differ in arguments alone.
 
+verify ─► collect ─► summarize ─► diagnose ─► advance ─► baseline ─► commit ─► publish
+"""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
 
 from fleetvet.collect.arrivals import read_arrivals
-from fleetvet.diagnose.diagnosis import diagnose
+from fleetvet.collect.collection import collect as read_files
+from fleetvet.diagnose.before_after import Figure, diagnose_change
+from fleetvet.diagnose.diagnosis import Diagnosis
+from fleetvet.diagnose.diagnosis import diagnose as diagnose_fleet
 from fleetvet.diagnose.inputs import Inputs
 from fleetvet.diagnose.past import Past
 from fleetvet.diagnose.proposal import propose_baseline
-from fleetvet.diagnose.summaries import summarize
+from fleetvet.diagnose.summaries import Summaries
+from fleetvet.diagnose.summaries import summarize as summarize_fleet
 from fleetvet.model.config import Config
+from fleetvet.model.fleet import Fleet
+from fleetvet.model.incidents import Event, State
+from fleetvet.model.selection import dated_by, only_evidence, only_nodes
+from fleetvet.nodes.campaign import drained_nodes, jobs_for, verify_nodes
+from fleetvet.nodes.dispatch import Launched
+from fleetvet.nodes.jobs import Launcher
+from fleetvet.publish.answer import Answer
+from fleetvet.publish.digest import Digest, digest_of
+from fleetvet.publish.folder import publish_whole
 from fleetvet.publish.results import Results
+from fleetvet.records import Finding
+from fleetvet.state.carry import Attendance, carry_over, still_expected
+from fleetvet.state.judging import judge
+from fleetvet.state.observation import Observation
+from fleetvet.state.stored_run import StoredRun
+from fleetvet.store import retention
+from fleetvet.store.running import running
+from fleetvet.store.store import AFTER_CHANGE
 from fleetvet.support.cluster import on_cluster
+from fleetvet.support.errors import InputError, describe
 
 
-def check(config: Config) -> Results:
-    inputs, past, as_of = Inputs.read(config), Past(), datetime.now(UTC)
-    fleet = read_arrivals(config)
-    with on_cluster(config.dask):
-        summaries = summarize(fleet, inputs.rules.summary)
-        diagnosis = diagnose(fleet, inputs, past, as_of)
-        proposal = propose_baseline(fleet, diagnosis.verdicts, inputs, with_normals=False)
-    return Results(fleet, summaries, diagnosis, proposal, past, as_of)
+@dataclass(eq=False, repr=False)
+class Run:
+    """What is asked, and what the stages have made of it so far."""
+
+    inputs: Inputs
+    keep: bool = True  # in the store; else the state is empty, and nothing is remembered
+    past_time: datetime | None = None  # judge as of this time, and not as of now
+    change: Event | None = None  # only its nodes are tested and judged, more deeply
+    carry_over: bool = False  # each node is judged on its latest evidence, and old files do not pass for tonight's
+    on_worker: Launcher | None = None  # sends a test to a Prefect worker; without it, no node is tested
+    home: Path | None = None  # a folder of this machine's own that lasts from run to run
+    out: str | None = ""  # the folder for the files: "" for the usual one, and None for no files
+    started: datetime = field(default_factory=partial(datetime.now, UTC))
+
+    stored: StoredRun | None = None
+    launched: Launched | None = None
+    attendance: Attendance | None = None
+    past: Past = field(default_factory=Past)
+    figures: list[Figure] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    fleet: Fleet = field(init=False)
+    summaries: Summaries = field(init=False)
+    diagnosis: Diagnosis = field(init=False)
+    results: Results = field(init=False)
+    digest: Digest | None = None
+
+    @property
+    def config(self) -> Config:
+        return self.inputs.config
+
+    @property
+    def as_of(self) -> datetime:
+        return self.past_time or self.started
+
+
+Stage = Callable[[Run], None]
+
+
+def execute(run: Run, call: Callable[[Stage, Run], None] = lambda stage, run: stage(run)) -> Results:
+    """A flow gives a `call` that runs each stage as a task."""
+    # A fleet without the verifier is tested after a change only if its own benchmarks have had no time to run.
+    tests_nodes = run.on_worker and (run.config.verify or (run.change and run.change.at >= run.as_of))
+    stages = [*[verify] * bool(tests_nodes), collect, summarize, diagnose, advance, *[baseline] * (not run.change)]
+    with ExitStack() as stack:
+        if run.keep:
+            if run.config.keep_measurements_days and not run.change:
+                call(prune, run)  # first, so that it can free a full disk
+            folder = stack.enter_context(running(run.config, run.as_of, run.home))
+            run.stored = StoredRun(folder, run.inputs, run.as_of, run.past_time, run.change)
+        for stage in [*stages, *[commit] * run.keep, *[publish] * (run.out is not None)]:
+            call(stage, run)
+    return run.results
+
+
+def prune(run: Run) -> None:
+    try:
+        retention.prune(run.config, run.as_of)
+    except InputError as error:  # which must not cost the night its verdicts
+        run.notes.append(f"Old measurements were not deleted: {error}.")
+
+
+def verify(run: Run) -> None:
+    stored = run.stored
+    assert stored
+    assert run.on_worker
+
+    def record(path: str) -> None:
+        stored.record_failures(dated_by(read_files([path]), run.past_time))
+
+    jobs, out = jobs_for(run.config, stored.state, run.change), Path(run.config.out, "verify", stored.folder.run)
+    run.launched = verify_nodes(run.config, jobs, run.on_worker, out, record)
+
+
+def collect(run: Run) -> None:
+    config, stored, launched = run.config, run.stored, run.launched or Launched()
+    if stored and run.change:
+        sources = config.sources if run.past_time or run.change.at < run.as_of else []  # none is newer than now
+        named = config.model_copy(update={"nodes": run.change.nodes, "verify": None, "sources": sources})
+        fleet = only_nodes(dated_by(read_arrivals(named, launched.files), run.past_time), run.change.nodes)
+        fleet = only_evidence(fleet, lambda item: item.node is not None and stored.cutoff.counts(item))
+        busy = [_not_tested(node, why) for node, why in launched.left_out.items()]
+        fleet = replace(fleet, findings=[*(finding for finding in fleet.findings if finding.node), *busy])
+    elif stored and (run.carry_over or config.verified_nodes):
+        tonight = dated_by(read_arrivals(config, launched.files, still_expected(stored.state, config)), run.past_time)
+        fleet, run.attendance = carry_over(
+            tonight, stored.evidence.latest(), config, stored.cutoff, launched.left_out, any_age=not run.carry_over
+        )
+    else:
+        fleet = dated_by(read_arrivals(config, launched.files), run.past_time)
+    run.fleet = fleet
+    if stored:
+        stored.record_failures(fleet)
+        stored.folder.write_fleet(fleet)
+
+
+def _not_tested(node: str, why: str) -> Finding:
+    action = "Drain the node, wait for its jobs to end, and run this again."
+    return Finding(node=node, check="busy", severity="unknown", message=f"not tested, since {why}", action=action)
+
+
+def summarize(run: Run) -> None:
+    with on_cluster(run.config.dask):
+        run.summaries = summarize_fleet(run.fleet, run.inputs.rules.summary)
+
+
+def diagnose(run: Run) -> None:
+    fleet, stored = run.fleet, run.stored
+    if stored:
+        run.past = stored.read_past(fleet)
+    with on_cluster(run.config.dask):
+        if stored and run.change:
+            peers, before = stored.evidence.peers_of(fleet.nodes), stored.evidence.before_change(run.change)
+            run.diagnosis, run.figures = diagnose_change(fleet, peers, before, run.inputs, run.past, run.as_of)
+        else:
+            run.diagnosis = diagnose_fleet(fleet, run.inputs, run.past, run.as_of)
+
+
+def advance(run: Run) -> None:
+    stored, findings, now = run.stored, run.diagnosis.verdicts.all_findings(), run.past_time or datetime.now(UTC)
+    seen = Observation(run.fleet, findings, run.config, run.inputs.meanings, run.as_of, now, run.diagnosis.scores)
+    judged = stored.advance(seen, carried_over=bool(run.attendance)) if stored else judge(State(), [], seen)
+    verdicts = judged.verdicts
+    drained = run.launched.drained if run.launched else drained_nodes(run.config) if stored else {}
+    run.results = Results(
+        run.fleet,
+        run.summaries,
+        replace(run.diagnosis, verdicts=verdicts),
+        {},
+        run.past,
+        run.as_of,
+        run=stored.folder.run if stored else None,
+        already_drained={node: reason for node, reason in drained.items() if node in verdicts.verdict},
+        attendance=run.attendance and run.attendance.of(verdicts.verdict),
+        answer=Answer(run.change, verdicts, run.figures) if run.change else None,
+        state_before=stored.state if stored else State(),
+        withheld=judged.withheld,
+    )
+
+
+def baseline(run: Run) -> None:
+    with on_cluster(run.config.dask):
+        proposal = propose_baseline(run.fleet, run.results.verdicts, run.inputs, with_normals=run.keep)
+    run.results = replace(run.results, proposal=proposal)
+
+
+def commit(run: Run) -> None:
+    assert run.stored
+    results, folder = run.results, run.stored.folder
+    folder.write_summaries(results.summaries)
+    folder.write_diagnosis(results.diagnosis, run.as_of, run.fleet.tested_at)
+    folder.write_proposal(results.proposal)
+    if run.change:
+        folder.write_figures(run.figures)
+    number = run.stored.commit(results.verdicts.headline, results.attendance, results.already_drained)
+    run.results = replace(results, proposal_number=number)
+
+
+def publish(run: Run) -> None:
+    """After a change the files go below `out`, and leave the fleet's verdicts and drain list as they are."""
+    results = run.results
+    out = run.out or str(Path(run.config.out, *[AFTER_CHANGE, results.run or ""] * bool(run.change)))
+    try:
+        files = publish_whole(results, Path(out), {out, *run.config.not_evidence})
+    except OSError as error:
+        kept = f"; run {results.run} is in the store, but its files were not written" * run.keep
+        raise InputError(describe(error) + kept) from error
+    run.digest = digest_of(results, out, files, run.notes)

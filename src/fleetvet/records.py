@@ -9,6 +9,7 @@ Severity = Literal["fail", "unknown", "warn", "info"]
 Verdict = Literal["fail", "unknown", "warn", "pass"]
 Status = Literal["complete", "cut", "unreadable", "ignored"]
 
+IDENTITIES = ("uuid", "serial")  # the attributes that stay with a piece of hardware
 VERDICTS: tuple[Verdict, ...] = ("fail", "unknown", "warn", "pass")
 SEVERITIES: tuple[Severity, ...] = ("fail", "unknown", "warn", "info")
 
@@ -61,6 +62,7 @@ class Attribute(NamedTuple):
     device: int | None = None
     device_kind: str | None = None
     hardware: Hardware | None = None  # of a `sku` that a tool reported
+    measured_at: float | None = None  # of a UUID or serial, which says where a device was at that time
 
 
 class Evidence(NamedTuple):

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
+from engine import check
 from tool_output import write_nodes
 
 from fleetvet.model.config import Config
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.verdicts import Verdicts
-from fleetvet.pipeline import check
 
 
 class Checked(NamedTuple):

@@ -1,27 +1,21 @@
-"""The flows' steps without Prefect, on a synthetic fleet of two peer groups, and the promises of a bad day."""
+"""The pipeline on a synthetic fleet of two peer groups, and the promises of a bad day."""
 
 import gc
 import io
 import json
 import sys
-from contextlib import redirect_stderr, redirect_stdout, suppress
-from datetime import timedelta
+from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
 from unittest import mock
 
-from engine import FIRST_NIGHT, configure
-from nights import NODES, WRONG, finish, result_file
+from engine import at
+from nights import NODES, WRONG, changed, cleared, planned
 
 from fleetvet.cli import main
-from fleetvet.nodes.dispatch import Launched
-from fleetvet.publish.folder import publish_whole
+from fleetvet.model.incidents import Event
+from fleetvet.pipeline import execute
 from fleetvet.records import Finding
-from fleetvet.state import after_change as after
-from fleetvet.state import recall
-from fleetvet.state.change import Change
-from fleetvet.store import retention, stages
-from fleetvet.store.running import running
-from fleetvet.store.store import NoStore, Store
+from fleetvet.store.store import Store
 
 FLEET = {"verify": {"nodes": "n[1-8]"}, "attributes": {"n[1-4]": {"sku": "a"}, "n[5-8]": {"sku": "b"}}}
 HOT = Finding(node=None, check="health", severity="fail", message="it is too hot")
@@ -30,40 +24,23 @@ TESTED = ["n1", "n2", "n3", "n6", "n7", "n8"]
 BAD = {"n2": "fail", "n4": "fail", "n5": "unknown"}
 
 
-def at(day):
-    return FIRST_NIGHT + timedelta(days=day)
-
-
 def live_two_nights(folder):
-    """n2 has an open failure and n3 a cleared one, n4 failed its last test, and n5 was changed after its last."""
+    """n2 has an open incident and n3 a cleared one, n4 failed its last test, and n5 was changed after its last."""
     nightly(folder, 0, NODES, {node: {"findings": [WRONG]} for node in ("n2", "n3")})
-    store = Store(str(folder / "store"))
-    recall.clear(store, ["n3"], "reseated", at(0.5), "operator")
-    change = {"nodes": ["n5"], "reason": "new GPU", "part": "gpu", "at": at(0.5).isoformat(), "by": "operator"}
-    store.append("changes", change | {"run": "none"})
+    cleared(folder, 0.5, "n3")
+    Store(str(folder / "store")).add_event(Event(["n5"], "new GPU", at(0.5), "operator", "change", part="gpu"))
     nightly(folder, 1, TESTED, {"n4": {"findings": [HOT]}})
 
 
-def nightly(folder, day, tested=TESTED, odd=None, **keys):
-    config = configure(folder, **FLEET | keys)
-    with suppress(NoStore):
-        retention.prune(Store(config.store), config, at(day))
-    with running("nightly", config, at(day), folder / "home", deployed=True) as run:
-        results = {node: {} for node in tested} | (odd or {})
-        results = finish(run, Launched([result_file(run, node, **how) for node, how in results.items()]))
-        publish_whole(results, folder / config.out)
-    return results
+def nightly(folder, day, tested=TESTED, odd=None, publishes=True, **keys):
+    run = planned(folder, day, {node: {} for node in tested} | (odd or {}), **FLEET | keys)
+    run.out = "" if publishes else None
+    return execute(run)
 
 
 def after_change(folder, day, node, **result):
     """Of its GPUs."""
-    config, change = configure(folder, **FLEET), Change((node,), "ticket 7", "gpu", "quick", at(day))
-    with running("after-change", config, at(day), folder / "home") as run:
-        after.record_change(run, change)
-        after.store_collection(run, change, Launched([result_file(run, node, serial="B", **result)]))
-        stages.store_summaries(run)
-        after.store_diagnosis(run, change)
-        return after.commit(run, change)
+    return changed(folder, day, "gpu", {"serial": "B"} | result, node=node, **FLEET)
 
 
 class Said(NamedTuple):

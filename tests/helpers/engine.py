@@ -1,15 +1,21 @@
-"""Driving the engine from tests, without Prefect and without a new process."""
+"""Driving the pipeline from tests, without Prefect and without a new process."""
 
 import json
 from datetime import UTC, datetime, timedelta
 
 import yaml
 
+from fleetvet.diagnose.inputs import Inputs
 from fleetvet.model.config import load_config
-from fleetvet.pipeline import check
-from fleetvet.store import stages
+from fleetvet.pipeline import Run, execute
+from fleetvet.state.status import present_state
+from fleetvet.store.store import Store
 
 FIRST_NIGHT = datetime(2026, 3, 1, 2, tzinfo=UTC)
+
+
+def at(day):
+    return FIRST_NIGHT + timedelta(days=day)
 
 
 def configure(folder, lines=None, **keys):
@@ -27,17 +33,27 @@ def configure(folder, lines=None, **keys):
     return load_config(folder / "fleet.yaml")
 
 
-def checked(folder, lines=None, **keys):
+def check(config):
     """The `Results` of `fleetvet check`."""
+    return execute(Run(Inputs.read(config), keep=False, out=None))
+
+
+def checked(folder, lines=None, **keys):
     return check(configure(folder, lines, **keys))
 
 
 def stored(folder, lines=None, night=0, **keys):
-    """The `Results` of the stages of `fleetvet run`, on the given night."""
-    run = stages.begin("nightly", configure(folder, lines, **keys), FIRST_NIGHT + timedelta(days=night))
-    for stage in (stages.store_collection, stages.store_summaries, stages.store_diagnosis, stages.store_proposal):
-        stage(run)
-    return stages.commit(run)
+    """The `Results` of `fleetvet run`, as of the given night."""
+    return execute(Run(Inputs.read(configure(folder, lines, **keys)), past_time=at(night), out=None))
+
+
+def state_of(folder):
+    return present_state(Store(str(folder / "store")))[0]
+
+
+def open_on(folder):
+    """The nodes of the open incidents."""
+    return sorted(incident.node or "" for incident in state_of(folder).open_incidents)
 
 
 def not_passing(results):

@@ -1,17 +1,20 @@
-"""Nights and repairs of a fleet whose verifier's results are synthetic, without Prefect."""
+"""Nights and changes of a fleet whose verifier's results are synthetic, without Prefect."""
 
 from datetime import timedelta
 
 import numpy as np
 import yaml
-from engine import FIRST_NIGHT, configure
+from engine import at, configure, state_of
+from msgspec.structs import replace
 
+from fleetvet.diagnose.inputs import Inputs
+from fleetvet.model.incidents import Event
 from fleetvet.model.verify_result import Result
-from fleetvet.nodes.dispatch import Launched
+from fleetvet.nodes.jobs import Busy
+from fleetvet.pipeline import Run, execute
 from fleetvet.records import Attribute, Finding
-from fleetvet.state import after_change as after
-from fleetvet.state.change import Change
-from fleetvet.store import stages
+from fleetvet.state.events import clearance
+from fleetvet.store.store import Store
 
 NODES = [f"n{number}" for number in range(1, 9)]
 WRONG = Finding(node=None, check="matmul", severity="fail", message="a wrong product", device=1, device_kind="gpu")
@@ -24,9 +27,10 @@ def tiny_suite(folder):
     return str(folder / "tiny.yaml")
 
 
-def result_file(run, node, speed=1.0, serial="A", findings=(), passive=False, more=None):
-    result = Result(node, run.as_of.timestamp(), 0, not findings and not passive, passive=passive)
-    noise = np.random.default_rng([int(node[1:]), int(run.as_of.timestamp())])
+def result_of(job, day, speed=1.0, serial="A", findings=(), passive=False, more=None):
+    node = job.node
+    result = Result(node, 0, job.seed, not findings and not passive, passive=passive)
+    noise = np.random.default_rng([int(node[1:]), int(at(day).timestamp())])
     for gpu in () if passive else range(2):
         result.add(Attribute(node, "serial", f"{serial}-{node}-{gpu}", gpu, "gpu"))
         result.add(Attribute(node, "uuid", f"uuid-{serial}-{node}-{gpu}", gpu, "gpu"))
@@ -36,37 +40,33 @@ def result_file(run, node, speed=1.0, serial="A", findings=(), passive=False, mo
     result.measurements |= more or {}
     for finding in findings:
         result.add(finding)
-    path = run.results_folder / node / ("passive" if passive else "") / "verify-result.json"
-    path.parent.mkdir(parents=True)
-    path.write_text(result.to_json())
-    return str(path)
+    return result
 
 
-def begin(folder, day, kind="nightly", **keys):
-    config = configure(folder, **{"verify": {"nodes": "n[1-8]"}} | keys)
-    return stages.begin(kind, config, FIRST_NIGHT + timedelta(days=day), deployed=True)
+def planned(folder, day, answers=None, change=None, **keys):
+    """A deployed run. `answers` has, by node, the arguments of its result or an exception; other nodes are busy."""
+
+    def on_worker(job, _deadline):
+        answer = (answers or {}).get(job.node, Busy())
+        if isinstance(answer, BaseException):
+            raise answer
+        return result_of(job, day, **answer).to_json()
+
+    inputs = Inputs.read(configure(folder, **{"verify": {"nodes": "n[1-8]"}} | keys))
+    return Run(inputs, True, at(day), change, carry_over=True, on_worker=on_worker, home=folder / "home", out=None)
 
 
 def night(folder, day, tested=(), odd=None, **keys):
-    """`odd` has, by node, the arguments of a result that is not healthy."""
-    run = begin(folder, day, **keys)
-    files = [result_file(run, node, **how) for node, how in ({node: {} for node in tested} | (odd or {})).items()]
-    return finish(run, Launched(files))
+    """`odd` has the answers of the nodes that are not healthy."""
+    return execute(planned(folder, day, {node: {} for node in tested} | (odd or {}), **keys))
 
 
-def finish(run, launched=None):
-    stages.store_collection(run, launched)
-    for stage in (stages.store_summaries, stages.store_diagnosis, stages.store_proposal):
-        stage(run)
-    return stages.commit(run)
+def changed(folder, day, part, result=None, hours_ago=0, node="n1", **keys):
+    """`fleetvet after-change`. With `result` None, the node is busy."""
+    change = Event([node], "ticket 7", at(day) - timedelta(hours=hours_ago), "operator", "change", part=part)
+    return execute(planned(folder, day, {} if result is None else {node: result}, change, **keys))
 
 
-def repair(folder, day, part, result=None, hours_ago=0, **keys):
-    """Of n1. With `result` None, the verifier gives nothing."""
-    run = begin(folder, day, "after-change", **keys)
-    change = Change(("n1",), "ticket 7", part, "quick", run.as_of - timedelta(hours=hours_ago))
-    after.record_change(run, change)
-    after.store_collection(run, change, Launched([] if result is None else [result_file(run, "n1", **result)]))
-    stages.store_summaries(run)
-    after.store_diagnosis(run, change)
-    return after.commit(run, change)
+def cleared(folder, day, *nodes):
+    event = clearance(state_of(folder), list(nodes), "reseated")
+    Store(str(folder / "store")).add_event(replace(event, at=at(day)))

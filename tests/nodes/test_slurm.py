@@ -6,18 +6,18 @@ from pathlib import Path
 
 import pytest
 from engine import configure
-from nights import SPEEDS_ONLY_WARN, finish, tiny_suite
+from nights import SPEEDS_ONLY_WARN, tiny_suite
 from services import slurm_cluster, wait_for
 from support import fleetvet, verdicts_in
 
+from fleetvet.diagnose.inputs import Inputs
 from fleetvet.model.config.operation import Slurm, Verify
 from fleetvet.model.verify_result import Result
-from fleetvet.nodes.dispatch import Launched
 from fleetvet.nodes.doctor import examine_fleet
 from fleetvet.nodes.jobs import Busy, Job
 from fleetvet.nodes.slurm import launch_as_job
+from fleetvet.pipeline import Run, execute
 from fleetvet.records import Finding
-from fleetvet.store import stages
 from fleetvet.support.commands import Deadline, NoAnswer
 
 
@@ -50,10 +50,12 @@ def test_an_idle_a_busy_and_a_drained_node(tmp_path, slurm, ssh, prefect_env):
     config = configure(
         tmp_path, verify=verify, ssh=ssh, metrics=SPEEDS_ONLY_WARN, attributes={"n2": {"sku": "its own"}}
     )
-    earlier = stages.begin("nightly", config, datetime.now(UTC) - timedelta(days=3))
     warm = [Finding(node="n2", check="health", severity="warn", message="it ran warm")]
-    (tmp_path / "n2.json").write_text(Result("n2", earlier.as_of.timestamp(), 0, True, findings=warm).to_json())
-    finish(earlier, Launched([str(tmp_path / "n2.json")]))
+    then = datetime.now(UTC) - timedelta(days=3)
+    (tmp_path / "n2.json").write_text(Result("n2", then.timestamp(), 0, True, findings=warm).to_json())
+    earlier = execute(
+        Run(Inputs.read(config.model_copy(update={"sources": [str(tmp_path / "n2.json")]})), past_time=then)
+    )
     options, env = ("--config", tmp_path / "fleet.yaml"), prefect_env | slurm
 
     done = fleetvet("run", *options, env=env)

@@ -2,18 +2,18 @@ import json
 import os
 import sys
 import time
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 from engine import configure, not_passing
-from nights import finish, tiny_suite
+from nights import tiny_suite
 from services import wait_for
 
 from fleetvet.collect.arrivals import check_sources
+from fleetvet.diagnose.inputs import Inputs
 from fleetvet.nodes.campaign import verify_nodes
 from fleetvet.nodes.jobs import Job, launch_over_ssh
-from fleetvet.store import stages
+from fleetvet.pipeline import Run, execute
 from fleetvet.support.commands import Deadline, NoAnswer
 from fleetvet.support.errors import InputError
 
@@ -31,7 +31,7 @@ def test_collection_from_reachable_unreachable_and_stale_nodes(tmp_path, ssh):
     leave("n3", of="n4")
     source = f"ssh://{{node}}{tmp_path}/on nodes/{{node}}/it's; latest"
     config = configure(tmp_path, sources=source, nodes="n[1-4],down,stranger", ssh=ssh)
-    results = finish(stages.begin("nightly", config, datetime.now(UTC), deployed=True))
+    results = execute(Run(Inputs.read(config), carry_over=True))
 
     causes = {
         "n2": "7 days ago",
@@ -53,7 +53,7 @@ def test_a_first_try_that_breaks_off_is_repeated(tmp_path, ssh, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     (tmp_path / "one.jsonl").write_text('{"node": "n1", "gpu-burn/gpu_0_pass": 1}\n')
     config = configure(tmp_path, sources=f"ssh://{{node}}{tmp_path}/one.jsonl", nodes="n1", ssh=ssh)
-    assert finish(stages.begin("nightly", config, datetime.now(UTC))).verdicts.verdict == {"n1": "pass"}
+    assert execute(Run(Inputs.read(config))).verdicts.verdict == {"n1": "pass"}
     assert not (tmp_path / "bin" / "ssh").exists()
 
 
@@ -71,7 +71,7 @@ def test_the_launcher_refuses_the_wrong_host_and_an_unpinned_bundle(tmp_path, ss
     causes = {"alias": "reached other", "down": "refused", "stranger": "Host key", "n1": "SHA-256"}
     bundles = [{"path": "model.fvb", "sha256": "0" * 64}]
     verify = {"nodes": list(causes), "launcher": "ssh", "python": [sys.executable], "bundles": bundles}
-    launched = verify_nodes(configure(tmp_path, verify=verify, ssh=ssh), list(map(Job, causes)), None, tmp_path)
+    launched = verify_nodes(configure(tmp_path, verify=verify, ssh=ssh), list(map(Job, causes)), None, tmp_path, str)
     results = [json.loads(Path(path).read_text()) for path in launched.files]
     assert {it["node"]: causes[it["node"]] in it["findings"][0]["message"] for it in results} == dict.fromkeys(
         causes, True

@@ -8,8 +8,13 @@ import synthetic
 from engine import checked
 from playwright.sync_api import expect, sync_playwright
 
-from fleetvet.model.verdicts import Verdicts
+from fleetvet.model.config import load_config
+from fleetvet.model.incidents import State
+from fleetvet.model.meanings import Meanings
+from fleetvet.model.selection import no_fleet
 from fleetvet.publish.folder import publish_whole
+from fleetvet.state.judging import judge
+from fleetvet.state.observation import Observation
 
 ODD_NAMES = [
     *("=1+1", "@SUM(A1)", "x;=1+1", "'quoted", "<script>alert(1)</script>", "</script><img src=x>", "a|b", "../x"),
@@ -31,8 +36,10 @@ def lines(names, slow=()):
 
 
 def with_findings(results, findings, nodes=None):
-    verdicts = Verdicts.of(results.fleet.nodes if nodes is None else nodes, findings)
-    return replace(results, diagnosis=replace(results.diagnosis, verdicts=verdicts))
+    fleet = results.fleet if nodes is None else no_fleet(nodes)
+    seen = Observation(fleet, list(findings), load_config(None), Meanings(), results.as_of, results.as_of)
+    judged = judge(State(), [], seen)
+    return replace(results, diagnosis=replace(results.diagnosis, verdicts=judged.verdicts), withheld=judged.withheld)
 
 
 @pytest.fixture(scope="session")

@@ -10,10 +10,10 @@ import synthetic
 from engine import checked, stored
 from playwright.sync_api import expect
 
+from fleetvet.model.incidents import Event
 from fleetvet.publish.answer import Answer
 from fleetvet.publish.report.data import LONGEST_LONE_CAUSE
 from fleetvet.records import Finding
-from fleetvet.state.change import Change
 
 WAIVER = {"nodes": "n0012", "check": "peers", "reason": "fan on order", "expires": "2026-12-01"}
 
@@ -167,7 +167,7 @@ def test_a_run_without_failures_still_says_what_is_amiss(usual, fleets, publishe
 
 
 def test_after_a_change_the_answer_is_whether_to_return_the_nodes(usual, published):
-    change = Change(tuple(usual.fleet.nodes), "new boards", "gpu", "quick", usual.as_of)
+    change = Event(list(tuple(usual.fleet.nodes)), "new boards", usual.as_of, "operator", part="gpu")
     page = (published(replace(usual, answer=Answer(change, usual.verdicts, []))) / "report.html").read_text()
     assert "<h1>Keep out: 4 nodes; return to service: 21 nodes</h1>" in page
 

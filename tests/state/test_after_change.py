@@ -1,13 +1,11 @@
 import os
-from typing import get_args
 
 import pytest
 import synthetic
 from engine import FIRST_NIGHT, not_passing
-from nights import NODES, WRONG, night, repair
+from nights import NODES, WRONG, changed, night
 from support import fleetvet
 
-from fleetvet.cli import operate
 from fleetvet.model.config import operation
 from fleetvet.nodes.jobs import Job, request_for
 from fleetvet.publish.markdown import summary_markdown
@@ -26,7 +24,7 @@ def test_a_new_gpu_returns_the_node_and_leaves_the_baseline_alone(tmp_path):
     night(tmp_path, 0, NODES, {"n1": {"speed": 0.8, "findings": [WRONG]}})
     store = Store(str(tmp_path / "store"))
     baselines = store.records("baselines"), store.records("promotions")
-    results = repair(tmp_path, 1, "gpu", NEW_GPUS | {"more": {"verify-soak/0/bf16_flops:0": 900.0}})
+    results = changed(tmp_path, 1, "gpu", NEW_GPUS | {"more": {"verify-soak/0/bf16_flops:0": 900.0}})
     assert (results.notes, results.verdicts.verdict) == (["Return to service: n1."], {"n1": "pass"})
     page = summary_markdown(results)
     assert "GPU 1 serial changed from A-n1-1 to B-n1-1" in page
@@ -51,7 +49,7 @@ def test_a_new_gpu_returns_the_node_and_leaves_the_baseline_alone(tmp_path):
 )
 def test_what_keeps_a_node_out(tmp_path, part, result, check):
     night(tmp_path, 0, NODES)
-    results = repair(tmp_path, 1, part, result)
+    results = changed(tmp_path, 1, part, result)
     assert results.notes == ["Keep out: n1."]
     assert check in {finding.check for finding in results.verdicts.findings["n1"]}
     assert list(not_passing(night(tmp_path, 2))) == ["n1"]
@@ -60,20 +58,20 @@ def test_what_keeps_a_node_out(tmp_path, part, result, check):
 @pytest.mark.parametrize(("part", "result"), [("gpu", {}), ("other", NEW_GPUS)])
 def test_a_clean_test_does_not_close_a_failure_that_the_change_cannot_have_cured(tmp_path, part, result):
     night(tmp_path, 0, NODES, {"n1": {"findings": [WRONG]}})
-    assert "still open" in repair(tmp_path, 1, part, result).verdicts.findings["n1"][0].message
+    assert "still open" in changed(tmp_path, 1, part, result).verdicts.findings["n1"][0].message
 
 
 def test_a_node_without_peers_is_held_against_its_own_figures_however_old(tmp_path):
     night(tmp_path, 0, ["n1"], verify={"nodes": "n1"})
     night(tmp_path, 20, verify={"nodes": "n1"})
-    results = repair(tmp_path, 21, "gpu", {"speed": 0.8}, verify={"nodes": "n1"})
+    results = changed(tmp_path, 21, "gpu", {"speed": 0.8}, verify={"nodes": "n1"})
     assert ("before-after", "fail") in {(it.check, it.severity) for it in results.verdicts.findings["n1"]}
 
 
 def test_the_peers_other_benchmarks_are_not_demanded(tmp_path):
     write_results(tmp_path, 0, NODES, "disk-benchmark/read_iops")
     night(tmp_path, 0, NODES)
-    assert repair(tmp_path, 1, "gpu", NEW_GPUS).notes == ["Return to service: n1."]
+    assert changed(tmp_path, 1, "gpu", NEW_GPUS).notes == ["Return to service: n1."]
 
 
 def test_a_slow_network_is_not_cleared_by_a_test_of_the_gpus(tmp_path):
@@ -83,17 +81,18 @@ def test_a_slow_network_is_not_cleared_by_a_test_of_the_gpus(tmp_path):
     first = night(tmp_path, 0, odd={node: links(10.0 if node == "n1" else 20.0) for node in NODES})
     assert not_passing(first) == {"n1": "fail"}
     for day in (1, 2):
-        assert "that had failed (nic)" in summary_markdown(repair(tmp_path, day, "gpu", NEW_GPUS))
-    assert repair(tmp_path, 3, "nic", links(20.0)).notes == ["Return to service: n1."]
+        results = changed(tmp_path, day, "gpu", NEW_GPUS)
+        assert (results.notes, "Run ib-loopback on NIC 0" in summary_markdown(results)) == (["Keep out: n1."], True)
+    assert changed(tmp_path, 3, "nic", links(20.0)).notes == ["Return to service: n1."]
 
 
 def test_results_in_the_sources_count_from_the_change_on(tmp_path):
     key = "ib-loopback/ib_write_bw:0"
     write_results(tmp_path, 0, NODES, key)
     night(tmp_path, 0, verify=None)
-    assert repair(tmp_path, 1, "nic", hours_ago=2, verify=None).notes == ["Keep out: n1."]
+    assert changed(tmp_path, 1, "nic", hours_ago=2, verify=None).notes == ["Keep out: n1."]
     write_results(tmp_path, 2, ["n1"], key)
-    assert repair(tmp_path, 2, "nic", hours_ago=2, verify=None).notes == ["Return to service: n1."]
+    assert changed(tmp_path, 2, "nic", hours_ago=2, verify=None).notes == ["Return to service: n1."]
 
 
 def test_the_part_and_the_depth_pick_the_checks():
@@ -103,10 +102,6 @@ def test_the_part_and_the_depth_pick_the_checks():
     assert (nightly.suites, nightly.tools, nightly.soak_seconds) == (("quick",), (), 0)
     assert (gpu.suites, [tool.name for tool in gpu.tools], gpu.soak_seconds) == (("quick", "akg"), ["gpu"], 120)
     assert (cpu.suites, cpu.devices) == (("quick",), ("auto", "cpu"))
-
-
-def test_the_command_offers_every_part_and_depth():
-    assert (get_args(operate.Part), get_args(operate.Depth)) == (get_args(operation.Part), get_args(operation.Depth))
 
 
 @pytest.mark.parametrize(

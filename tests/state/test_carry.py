@@ -1,24 +1,23 @@
 import json
 import os
 import re
-from datetime import timedelta
 
 import numpy as np
 import synthetic
-from engine import FIRST_NIGHT, not_passing, stored
+from engine import FIRST_NIGHT, at, configure, not_passing, open_on, state_of, stored
 from hypothesis import given
 from hypothesis import strategies as st
-from nights import NODES, WRONG, begin, finish, night
+from nights import NODES, WRONG, cleared, night
 
 from fleetvet.model.fleet import Fleet
+from fleetvet.model.layers import overlay
 from fleetvet.model.matrix import Cells, matrix_of
 from fleetvet.model.selection import only_evidence
+from fleetvet.nodes.campaign import jobs_for
 from fleetvet.publish.markdown import summary_markdown
 from fleetvet.publish.news import news_of
 from fleetvet.records import Evidence, Finding
-from fleetvet.state import recall
-from fleetvet.state.layers import overlay
-from fleetvet.store import retention, stages
+from fleetvet.store import retention
 from fleetvet.store.store import Store
 
 SLOW = {"speed": 0.7}
@@ -35,7 +34,7 @@ def test_a_busy_node_keeps_its_verdict_until_it_is_overdue(tmp_path):
     assert second.notes[0] == "5 tested, 3 carried over, 0 overdue."
     assert "| n1 | pass | 3 d |" in summary_markdown(second)
     third = night(tmp_path, 8, ["n3"])
-    assert not_passing(third) == {"n1": "unknown", "n2": "unknown"}
+    assert not_passing(third) == {"n1": "unknown", "n2": "fail"}
     assert third.notes[0] == "1 tested, 5 carried over, 2 overdue."
     assert "2026-03-01, more than 7 days ago" in third.verdicts.findings["n1"][0].message
 
@@ -51,7 +50,8 @@ def test_the_longest_untested_go_first(tmp_path):
     night(tmp_path, 0, NODES[:-1])
     night(tmp_path, 1, NODES[:3])
     night(tmp_path, 2, ["n1"])
-    assert [job.node for job in stages.nightly_jobs(begin(tmp_path, 3))] == [f"n{n}" for n in (8, 4, 5, 6, 7, 2, 3, 1)]
+    jobs = jobs_for(configure(tmp_path, verify={"nodes": "n[1-8]"}), state_of(tmp_path), None)
+    assert [job.node for job in jobs] == [f"n{n}" for n in (8, 4, 5, 6, 7, 2, 3, 1)]
 
 
 def test_a_passive_look_can_fail_a_node_but_is_never_its_test(tmp_path):
@@ -90,7 +90,7 @@ def test_one_low_reading_that_is_carried_over_is_no_slide(tmp_path):
 def test_old_evidence_does_not_reopen_a_cleared_failure(tmp_path):
     night(tmp_path, 0, NODES, {"n1": {"findings": [WRONG]}})
     assert not_passing(night(tmp_path, 1)) == {"n1": "fail"}
-    recall.clear(Store(str(tmp_path / "store")), ["n1"], "reseated", FIRST_NIGHT + timedelta(days=1.5), "me")
+    cleared(tmp_path, 1.5, "n1")
     assert not_passing(night(tmp_path, 2)) == {"n1": "unknown"}
     assert not_passing(night(tmp_path, 3, ["n1"])) == {}
 
@@ -99,18 +99,16 @@ def test_a_file_that_is_read_again_does_not_reopen_one_either(tmp_path):
     path = synthetic.write_lines(tmp_path / "data" / "r.jsonl", [{"node": "n1", "gpu-burn/gpu_0_pass": 0}])
     os.utime(path, (FIRST_NIGHT.timestamp() - 60,) * 2)
     stored(tmp_path)
-    store = Store(str(tmp_path / "store"))
-    assert recall.open_failures(store)[0]
-    recall.clear(store, ["n1"], "replaced", FIRST_NIGHT + timedelta(hours=5), "me")
-    stored(tmp_path, night=1)
-    assert not recall.open_failures(store)[0]
+    assert open_on(tmp_path) == ["n1"]
+    cleared(tmp_path, 0.2, "n1")
+    assert (not_passing(stored(tmp_path, night=1)), open_on(tmp_path)) == ({"n1": "unknown"}, [])
 
 
 def test_the_age_limit_on_files_is_the_deployed_flows_alone(tmp_path):
     path = synthetic.write_lines(tmp_path / "data" / "r.jsonl", synthetic.records(synthetic.healthy(8, 1)))
     os.utime(path, (FIRST_NIGHT.timestamp() - 30 * 86400,) * 2)
     assert set(stored(tmp_path).verdicts.verdict.values()) == {"pass"}
-    assert set(finish(begin(tmp_path, 1, verify=None)).verdicts.verdict.values()) == {"unknown"}
+    assert set(night(tmp_path, 1, verify=None).verdicts.verdict.values()) == {"unknown"}
 
 
 def suite_night(folder, day, odd=(), without="never"):
@@ -121,9 +119,8 @@ def suite_night(folder, day, odd=(), without="never"):
     lines = [
         {key: value for key, value in line.items() if not re.match(without, f"{line['node']} {key}")} for line in lines
     ]
-    run = begin(folder, day, verify=None)
-    os.utime(synthetic.write_lines(folder / "data" / "r.jsonl", lines), (run.as_of.timestamp() - 60,) * 2)
-    return finish(run)
+    os.utime(synthetic.write_lines(folder / "data" / "r.jsonl", lines), (at(day).timestamp() - 60,) * 2)
+    return night(folder, day, verify=None)
 
 
 def test_a_shorter_suite_does_not_clear_a_node(tmp_path):
@@ -140,9 +137,8 @@ def test_nor_does_it_where_nothing_is_left_to_hold_the_old_figures_against(tmp_p
     for day, changes in enumerate([{"b/0/bw": 20, "b/1/bw": 20}, None, None, {}]):
         tonight = [{"node": it["node"], "a/bw": it["a/bw"]} for it in lines] if changes is None else list(lines)
         tonight[0] = tonight[0] | (changes or {})
-        run = begin(tmp_path, day, verify=None, **keys)
-        os.utime(synthetic.write_lines(tmp_path / "data" / "r.jsonl", tonight), (run.as_of.timestamp() - 60,) * 2)
-        assert not_passing(finish(run)).get("n0") == ["fail", "unknown", "unknown", None][day]
+        os.utime(synthetic.write_lines(tmp_path / "data" / "r.jsonl", tonight), (at(day).timestamp() - 60,) * 2)
+        assert not_passing(night(tmp_path, day, verify=None, **keys)).get("n0") == ["fail", "fail", "fail", None][day]
 
 
 def test_a_gap_in_tonights_results_is_not_filled_with_older_ones(tmp_path):
@@ -158,19 +154,18 @@ def test_only_a_change_for_the_worse_is_news(tmp_path):
 
 def test_retention_takes_old_measurements_and_nothing_else(tmp_path):
     runs = [night(tmp_path, day, NODES).run for day in (0, 15)]
-    store, run = Store(str(tmp_path / "store")), begin(tmp_path, 20)
     before = set((tmp_path / "store").rglob("*.*"))
-    assert retention.prune(store, run.config, run.as_of) == []
-    assert retention.prune(store, begin(tmp_path, 20, keep_measurements_days=1).config, run.as_of) == runs[:1]
+    retention.prune(configure(tmp_path), at(20))
+    assert before == set((tmp_path / "store").rglob("*.*"))
+    retention.prune(configure(tmp_path, keep_measurements_days=1), at(20))
     gone = before - set((tmp_path / "store").rglob("*.*"))
     assert {path.parent for path in gone} == {tmp_path / "store" / "runs" / runs[0] / "measurements"}
     assert not_passing(night(tmp_path, 20)) == {}
 
 
 def test_the_manifest_holds_no_password(tmp_path):
-    run = begin(tmp_path, 0, verify={"nodes": "n1", "tools": [{"name": "t", "command": "get https://me:s3cret@h/x"}]})
-    finish(run)
-    assert "s3cret" not in json.dumps(Store(run.config.store).manifest(run.id))
+    run = night(tmp_path, 0, verify={"nodes": "n1", "tools": [{"name": "t", "command": "get https://me:s3cret@h/x"}]})
+    assert "s3cret" not in json.dumps(Store(str(tmp_path / "store")).manifest(run.run))
 
 
 CELLS = st.dictionaries(st.tuples(st.sampled_from("abcdefghi"), st.sampled_from("xyz")), st.integers(1, 99))

@@ -86,7 +86,7 @@ def test_each_run_says_what_changed_and_a_node_that_flaps_is_flagged(tmp_path):
     for night, code in enumerate([0, 1, 1, 0, 1, 0]):
         line = {"node": "a", "link/a_bw": 100 + night / 10, "link/return_code": code}
         results = stored(tmp_path, [line], night, baseline=BASELINE)
-        seen.append((results.changes.get("a"), bool(with_check(results, "flapping"))))
+        seen.append((results.novelty.get("a"), bool(with_check(results, "flapping"))))
     assert seen == [(None, 0), ("new", 0), ("still bad", 0), ("recovered", 0), ("new", 1), ("recovered", 1)]
 
 
@@ -97,11 +97,11 @@ def test_a_correctness_failure_stays_open_until_it_is_cleared(tmp_path):
         )
 
     assert not_passing(night(0, 0)) == {"a": "fail"}
-    assert not_passing(stored(tmp_path, [{"node": "b", "gpu-burn/gpu_1_pass": 1}], 1)) == {}
+    assert not_passing(stored(tmp_path, [{"node": "b", "gpu-burn/gpu_1_pass": 1}], 1)) == {"a": "fail"}
     assert night(2, 1).causes["a"][0].startswith("still open: on 2026-03-01")
     assert command(tmp_path, "clear", "b", "--reason", "nothing").returncode == 2
     assert command(tmp_path, "clear", "a", "--reason", "GPU replaced").returncode == 0
-    assert not_passing(night(3, 1)) == {}
+    assert not_passing(night(999, 1)) == {}
     assert "GPU replaced" in command(tmp_path, "history", "a").stdout
 
 

@@ -5,8 +5,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from days import BAD, assert_nothing_lost, assert_only_whole_runs, at, contents, nightly, shown
-from engine import configure, not_passing
+from days import BAD, assert_nothing_lost, assert_only_whole_runs, contents, nightly, shown
+from engine import at, configure, not_passing
 from nights import NODES
 
 from fleetvet.publish.folder import publish_whole
@@ -73,5 +73,5 @@ def test_a_number_is_given_once(tmp_path):
 
 def test_pruning(fleet):
     config = configure(fleet, keep_measurements_days=7)
-    at_once(lambda _: retention.prune(Store(config.store), config, at(9)), range(4))
+    at_once(lambda _: retention.prune(config, at(9)), range(4))
     assert not list(fleet.glob("store/runs/*/*/*"))

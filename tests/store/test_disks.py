@@ -8,17 +8,17 @@ import sys
 import tempfile
 
 import pytest
-from days import BAD, FLEET, assert_nothing_lost, assert_only_whole_runs, at, command, contents, nightly, shown
+from days import BAD, FLEET, assert_nothing_lost, assert_only_whole_runs, command, contents, nightly, shown
 from disks import own_mounts
 from engine import configure, not_passing
-from nights import finish
+from engine import stored as stored_night
+from nights import planned
 from support import fleetvet, verdicts_in
 
 from fleetvet.collect.over_ssh import copy_from_nodes
 from fleetvet.model.config.operation import Ssh
-from fleetvet.state.recall import open_failures
-from fleetvet.store import stages
-from fleetvet.store.running import running
+from fleetvet.pipeline import collect, execute
+from fleetvet.state.status import present_state
 from fleetvet.store.store import Store
 from fleetvet.support.errors import InputError, describe
 
@@ -62,7 +62,7 @@ def test_a_store_that_fills_up_at_any_point(fleet, disk):
 def test_retention_frees_a_full_store(tmp_path, disk, prefect_env):
     config = configure(tmp_path, LINES, store=str(disk.path / "store"), keep_measurements_days=7)
     for day in range(2):
-        finish(stages.begin("nightly", config, at(day)))
+        stored_night(tmp_path, night=day, store=config.store, keep_measurements_days=7)
     oldest = min(disk.path.glob("store/runs/*"))
     (oldest / "measurements" / "part-00001.parquet").write_bytes(bytes(1 << 20))
     disk.leave(0)
@@ -123,7 +123,7 @@ def test_a_read_only_store_is_read_and_not_written(fleet, disk):
         said = command(*words, "--store", store)
         assert (said.status, "Read-only file system" in said.text) == (2, True)
     with pytest.raises(InputError, match="Read-only file system"):
-        stages.begin("nightly", configure(fleet, store=str(store)), at(2))  # before any node is tested
+        nightly(fleet, 2, odd={"n1": AssertionError("it was tested")}, store=str(store))  # before any node is tested
     disk.remount("rw")
     assert contents(store) == stored
     assert not_passing(nightly(fleet, 2, store=str(store))) == BAD
@@ -131,22 +131,21 @@ def test_a_read_only_store_is_read_and_not_written(fleet, disk):
 
 @pytest.mark.parametrize("leaves_mount_point", [False, True])
 def test_a_store_that_vanishes_in_mid_run(fleet, leaves_mount_point):
-    store, config = fleet / "store", configure(fleet, **FLEET)
+    store = fleet / "store"
     stored = contents(store)
 
-    def vanishing():
-        with running("nightly", config, at(2), fleet / "home") as run:
-            opened = run.folder()
+    def vanishing(stage, run):
+        if stage is collect:
             store.rename(fleet / "away")
             if leaves_mount_point:
                 store.mkdir()
-            for use in (lambda: open_failures(opened.store), lambda: opened.write_proposal({})):
+            for use in (lambda: present_state(run.stored.folder.store), lambda: run.stored.folder.write_proposal({})):
                 with pytest.raises(InputError, match="has vanished"):
                     use()
-            stages.store_collection(run)
+        stage(run)
 
     with pytest.raises(InputError, match=f"{store}: the store has vanished"):
-        vanishing()
+        execute(planned(fleet, 2, **FLEET), vanishing)
     assert (store.exists(), list(store.glob("*"))) == (leaves_mount_point, [])
     (fleet / "away").replace(store)
     assert contents(store) == stored

@@ -90,34 +90,34 @@ def test_the_bundle_verifies():
 
 @pytest.mark.parametrize("words", STORE_COMMANDS, ids=lambda words: " ".join(map(str, words[:2])))
 def test_a_newer_store_is_refused(store, words):
-    (store / "fleetvet-store.json").write_text('{"format": 2}')
+    (store / "fleetvet-store.json").write_text('{"format": 3}')
     before = contents(store)
     status, text = command(*words, "--store", store)
-    assert (status, "format 2" in text, contents(store)) == (2, True, before)
+    assert (status, "format 3" in text, contents(store)) == (2, True, before)
 
 
 @pytest.mark.parametrize("words", [["run"], ["after-change", "--nodes=n1", "--reason=new GPU"]], ids=lambda it: it[0])
 def test_a_newer_store_is_refused_by_the_flows(tmp_path, store, prefect_env, words):
-    (store / "fleetvet-store.json").write_text('{"format": 2}')
+    (store / "fleetvet-store.json").write_text('{"format": 3}')
     configure(tmp_path, [{"node": "n1", "link/a_bw": 1}], keep_measurements_days=1)
     before = sorted(tmp_path.rglob("*")), contents(tmp_path)
     done = fleetvet(*words, "--config", tmp_path / "fleet.yaml", env=prefect_env)
-    assert (done.returncode, "format 2" in done.stderr) == (2, True)
+    assert (done.returncode, "format 3" in done.stderr) == (2, True)
     assert (sorted(tmp_path.rglob("*")), contents(tmp_path)) == before
 
 
 def test_a_newer_store_is_refused_by_doctor(tmp_path, store):
     from fleetvet.nodes.doctor import examine_fleet
 
-    (store / "fleetvet-store.json").write_text('{"format": 2}')
+    (store / "fleetvet-store.json").write_text('{"format": 3}')
     before, check = contents(store), next(examine_fleet(configure(tmp_path)))
-    assert (check.ok, "format 2" in check.message, contents(store)) == (False, True, before)
+    assert (check.ok, "format 3" in check.message, contents(store)) == (False, True, before)
 
 
 def test_a_newer_run_is_not_taken_for_a_damaged_one(tmp_path, store):
-    max(store.glob("runs/*/manifest.json")).write_text('{"format": 2}')
+    max(store.glob("runs/*/manifest.json")).write_text('{"format": 3}')
     before = contents(store)
-    with pytest.raises(InputError, match="format 2"):
+    with pytest.raises(InputError, match="format 3"):
         nightly(tmp_path, 4)
     assert contents(store) == before
 

@@ -18,15 +18,15 @@ from days import (
     nightly,
     shown,
 )
-from engine import not_passing
+from engine import not_passing, open_on
 from nights import NODES
 
 from fleetvet.publish.folder import publish_whole
-from fleetvet.state.recall import open_failures
+from fleetvet.state.status import present_state
 from fleetvet.store.baselines import latest_promotions
 from fleetvet.store.store import Store
 
-KINDS = ("runs", "baselines", "promotions", "clearances", "changes")
+KINDS = ("runs", "baselines", "promotions", "clearances", "changes", "failures", "committed")
 
 
 def killed_in(folder, call):
@@ -81,8 +81,7 @@ def test_in_a_night(fleet):
 def test_in_the_first_night(tmp_path):
     """Once its run is visible, the next night is held to its baseline, whether or not it had numbered it."""
     (tmp_path / "fleet").mkdir()
-    stop = "mock.patch('days.publish_whole').start()"
-    left = killed_in(tmp_path / "fleet", f"{stop}, nightly(folder, 0, NODES)")
+    left = killed_in(tmp_path / "fleet", "nightly(folder, 0, NODES, publishes=False)")
     unnumbered = 0
     for folder in {*left[:2], *with_another_store(left)}:
         was_stored = bool(list(folder.glob("store/runs/*")))
@@ -110,8 +109,7 @@ def test_in_a_clearance(fleet):
     left = killed_in(fleet, "command('clear', 'n2', '--reason', 'reseated', '--store', folder / 'store')")
     for folder, still_open in zip(left, (["n2"], [], []), strict=True):
         assert_nothing_lost(folder / "store", stored)
-        failures, damage = open_failures(Store(str(folder / "store")))
-        assert ([it.finding.node for it in failures], damage) == (still_open, [])
+        assert (open_on(folder), present_state(Store(str(folder / "store")))[1]) == ([*still_open, "n4"], [])
     assert command("clear", "n2", "--reason", "again", "--store", left[0] / "store").status == 0
 
 
@@ -123,8 +121,8 @@ def test_after_a_change(fleet):
         assert_nothing_lost(folder / "store", stored)
         assert_only_whole_runs(folder / "store")
         store = Store(str(folder / "store"))
-        assert open_failures(store)[0] or len(store.runs()) == 3
-    assert not open_failures(store)[0]
+        assert "n2" in open_on(folder) or len(store.runs()) == 3
+    assert "n2" not in open_on(folder)
     for folder in with_another_store(left):
         assert after_change(folder, 1.75, "n2").answer.of("n2") == "return to service"
-        assert not open_failures(Store(str(folder / "store")))[0]
+        assert "n2" not in open_on(folder)

@@ -104,7 +104,7 @@ def test_an_archive(tmp_path, capped, start, cause):
 def test_an_archive_of_too_many_members(tmp_path):
     """With the limit lowered, since so many files take minutes to unpack."""
     (tmp_path / "run.tar").write_bytes(b"".join(header(str(number)) for number in range(4)) + bytes(1024))
-    lowered = "from fleetvet import limits as it; it.ARCHIVE_MEMBERS = it.ARCHIVE_MEMBERS._replace(number=3)"
+    lowered = "from fleetvet.support import limits as it; it.ARCHIVE_MEMBERS = it.ARCHIVE_MEMBERS._replace(number=3)"
     command = [sys.executable, "-c", f"{lowered}; from fleetvet.cli import main; main()", "check", "run.tar"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert_refused(done, "run.tar", limits.ARCHIVE_MEMBERS._replace(number=3))

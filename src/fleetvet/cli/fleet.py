@@ -1,12 +1,17 @@
-"""`fleetvet run`, `check` and `demo`."""
+"""`fleetvet run`, `check`, `after-change` and `demo`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fleetvet.cli.options import ConfigFile, StoreUrl
+from fleetvet.cli.options import AsOf, ConfigFile, StoreUrl
+from fleetvet.model.parts import Depth, Part
 from fleetvet.support.errors import InputError
+from fleetvet.support.times import read_time
+
+if TYPE_CHECKING:
+    from fleetvet.pipeline import Run
 
 Sources = Annotated[
     list[str] | None, typer.Argument(metavar="SOURCE", help="Files, folders, globs or fsspec URLs with results.")
@@ -31,10 +36,14 @@ def run(
     rules: RuleFiles = None,
     baseline: BaselineFile = "",
     out: Out = "",
+    carry_over: Annotated[
+        bool, typer.Option("--carry-over", help="As the deployment does: judge each node on its latest evidence.")
+    ] = False,
+    as_of: AsOf = "",
 ) -> None:
     """Run the nightly flow, and keep its results in the store."""
-    given = {"sources": tuple(sources or ()), "rules": tuple(rules or ())}
-    raise typer.Exit(_run(config, **given, store=store, baseline=baseline, out=out))
+    given = {"sources": sources, "store": store, "rules": rules, "baseline": baseline, "out": out}
+    raise typer.Exit(_run(config, given, carry_over, as_of))
 
 
 def check(
@@ -43,22 +52,46 @@ def check(
     rules: RuleFiles = None,
     baseline: BaselineFile = "",
     out: Out = "",
+    as_of: AsOf = "",
 ) -> None:
     """Judge results at once, with no Prefect and no store."""
-    from fleetvet import pipeline as engine
     from fleetvet.cli.terminal import show_digest, showing_progress
-    from fleetvet.model.config import load_config
-    from fleetvet.publish.digest import digest_of
-    from fleetvet.publish.folder import publish_whole
+    from fleetvet.diagnose.inputs import Inputs
+    from fleetvet.pipeline import Run, execute
 
-    settings = load_config(config, sources=sources, rules=rules, baseline=baseline, out=out)
-    if not settings.sources:
+    inputs = Inputs.load(config, sources=sources, rules=rules, baseline=baseline, out=out)
+    if not inputs.config.sources:
         raise InputError(_NO_SOURCE)
     with showing_progress():
-        results = engine.check(settings)
-        digest = digest_of(results, settings.out, publish_whole(results, Path(settings.out), settings.not_evidence))
-    show_digest(digest)
-    raise typer.Exit(digest.exit_status)
+        execute(run := Run(inputs, keep=False, past_time=read_time(as_of)))
+    assert run.digest
+    show_digest(run.digest)
+    raise typer.Exit(run.digest.exit_status)
+
+
+def after_change(
+    nodes: Annotated[str, typer.Option(help="A node, or a node set such as gpu[001-004].")],
+    reason: Annotated[str, typer.Option(help="What was done; kept in each node's history.")],
+    part: Annotated[Part, typer.Option(help="What changed. A part that no check covers is not cleared.")] = "other",
+    depth: Annotated[Depth, typer.Option(help="How long the test is.")] = "standard",
+    changed_at: Annotated[
+        str, typer.Option(help="When the work ended, as 2027-01-31T14:00 (UTC).", show_default="now")
+    ] = "",
+    config: ConfigFile = None,
+    store: StoreUrl = "",
+    out: Annotated[str, typer.Option(help="The folder for the files.", show_default="OUT/after-change/RUN")] = "",
+    as_of: AsOf = "",
+) -> None:
+    """Test nodes after a change: return to service, or keep out."""
+    from fleetvet.diagnose.inputs import Inputs
+    from fleetvet.pipeline import Run
+    from fleetvet.state.events import read_change
+
+    inputs = Inputs.load(config, store=store, out=out)
+    run = Run(inputs, past_time=read_time(as_of), out=out and inputs.config.out)
+    run.change = read_change(nodes, reason, part, depth, changed_at, run.as_of)
+    options = {"nodes": nodes, "reason": reason, "part": part, "depth": depth, "changed_at": changed_at}
+    raise typer.Exit(_run_flow(run, config, options | {"store": store, "out": out, "as_of": as_of}))
 
 
 def demo(
@@ -72,25 +105,30 @@ def demo(
 
     config = write_demo(out)
     print(f"Wrote a synthetic fleet with planted faults, and its configuration {config}\n", flush=True)
-    status = _run(config)
+    status = _run(config, {})
     print(epilogue(config))
     raise typer.Exit(status)
 
 
-def _run(config: Path | None, **overrides: Any) -> int:
-    """Returns the exit status."""
-    from fleetvet.cli.terminal import show_digest, showing_progress
+def _run(config: Path | None, given: dict[str, Any], carry_over: bool = False, as_of: str = "") -> int:
     from fleetvet.collect.arrivals import check_sources
     from fleetvet.diagnose.inputs import Inputs
-    from fleetvet.flows.launch import run_nightly
-    from fleetvet.model.config import load_config
+    from fleetvet.pipeline import Run
 
     # Slips are told now, not after the seconds that Prefect needs to start.
-    settings = Inputs.read(load_config(config, **overrides)).config
-    if not settings.sources and not settings.verify:
+    run = Run(Inputs.load(config, **given), past_time=read_time(as_of), carry_over=carry_over)
+    if not run.config.sources and not run.config.verify:
         raise InputError(_NO_SOURCE)
-    check_sources(settings)
+    check_sources(run.config)
+    return _run_flow(run, config, given | {"carry_over": carry_over, "as_of": as_of})
+
+
+def _run_flow(run: "Run", config: Path | None, options: dict[str, Any]) -> int:
+    """Returns the exit status."""
+    from fleetvet.cli.terminal import show_digest, showing_progress
+    from fleetvet.flows.launch import run_flow
+
     with showing_progress(of_flow=True):
-        digest = run_nightly(config=str(config.absolute()) if config else "", **overrides)
+        digest = run_flow(run, config, {name: value for name, value in options.items() if value})
     show_digest(digest)
     return digest.exit_status

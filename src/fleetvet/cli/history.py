@@ -1,76 +1,58 @@
-"""`fleetvet history` and `fleetvet clear`."""
+"""`fleetvet history`."""
 
-from datetime import UTC, datetime
-from getpass import getuser
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from fleetvet.cli.options import ConfigFile, StoreUrl, open_store
-from fleetvet.records import Finding, name_device
-from fleetvet.support.errors import InputError
+from fleetvet.cli.options import ConfigFile, StoreUrl, names_in, open_store
+from fleetvet.records import name_device
+from fleetvet.support.times import minute
+
+_DONE = {"change": "changed", "clearance": "cleared", "retirement": "retired", "release": "released"}
+_DONE |= {"swap": "swapped", "rename": "renamed"}
 
 
 def history(
-    node: Annotated[str, typer.Argument(help="The node's name.")],
-    last: Annotated[int, typer.Option(min=1, help="How many of the node's runs to show.")] = 30,
+    nodes: Annotated[str, typer.Argument(help="A node, a node set, or a device's serial or UUID.")],
+    last: Annotated[int, typer.Option(min=1, help="How many runs of each to show.")] = 30,
     config: ConfigFile = None,
     store: StoreUrl = "",
 ) -> None:
-    """Show one node over time, with the evidence behind each finding."""
+    """Show nodes or a device over time, with the evidence behind each finding."""
     from fleetvet.cli.terminal import COLOURS, new_table, plain, show
+    from fleetvet.model.incidents import as_identity
     from fleetvet.state.history import history_of
+    from fleetvet.state.loading import newest_state
     from fleetvet.store.files import Damaged
 
-    opened = open_store(config, store)
-    damage: list[Damaged] = []
-    nights, rows = history_of(opened, node, last), []
-    for night in nights:
-        loss = ""
-        if worst := night.worst:
-            loss = f"{worst['score']:.1%} {name_device(worst['device_kind'], worst['device'])} {worst['benchmark']}"
-        lines = [*(line for finding in night.findings for line in _lines(finding)), *filter(None, [night.damage])]
-        verdict = plain(night.verdict, COLOURS[night.verdict]) if night.verdict else plain("unreadable")
-        rows.append((night.as_of, verdict, " ".join(loss.split()), "\n".join(lines)))
-    rows += [
-        (datetime.fromisoformat(it["at"]), plain("cleared"), "", f"by {it['by']}: {it['reason']}")
-        for it in opened.records("clearances", damage)
-        if node in it["nodes"] and datetime.fromisoformat(it["at"]) >= rows[0][0]
-    ]
-    rows += [
-        (datetime.fromisoformat(it["at"]), plain("changed"), "", f"{it['part']}: {it['reason']}")
-        for it in opened.records("changes", damage)
-        if node in it["nodes"] and it["run"] >= nights[0].run
-    ]
-    table = new_table("As of (UTC)", "Verdict", "Largest loss", "Findings")
-    for moment, verdict, loss, findings in sorted(rows, key=lambda row: (row[0], row[1].plain != "changed")):
-        table.add_row(f"{moment:%Y-%m-%d %H:%M}", verdict, plain(loss), plain(findings))
-    show(table, *map(str, damage))
+    opened, names, damage = open_store(config, store), names_in(nodes), list[Damaged]()
+    state = newest_state(opened, runs := opened.runs())
+    events = [event for event in (*state.events, *opened.events(damage, state.records)) if event.kind in _DONE]
+    for name, nights in history_of(opened, runs, state, names, last).items():
+        hosts, rows = {night.node for night in nights}, []
+        for night in nights:
+            loss = ""
+            if worst := night.worst:
+                loss = f"{worst['score']:.1%} {name_device(worst['device_kind'], worst['device'])} {worst['benchmark']}"
+            lines = [*(line for finding in night.findings for line in _lines(finding)), *filter(None, [night.damage])]
+            verdict = plain(night.verdict, COLOURS[night.verdict]) if night.verdict else plain("unreadable")
+            cells = (night.node, minute(night.measured_at), " ".join(loss.split()), "\n".join(lines))
+            rows.append((night.as_of, 1, verdict, *cells))
+        for event in events:
+            is_ours = name in hosts or event.kind != "swap" or as_identity(name) in event.identities
+            if is_ours and (own := hosts.intersection(event.nodes)) and (len(nights) < last or event.at >= rows[0][0]):
+                who = event.part if event.kind == "change" else event.by and f"by {event.by}"
+                rows.append(
+                    (event.at, 0, plain(_DONE[event.kind]), min(own), "", "", f"{who}{': ' * bool(who)}{event.reason}")
+                )
+        table = new_table("As of (UTC)", "Verdict", "Node", "Measured", "Largest loss", "Findings")
+        for moment, _, verdict, *texts in sorted(rows, key=lambda row: row[:2]):
+            table.add_row(minute(moment), verdict, *map(plain, texts))
+        show(table, *[""] * (name != names[-1]))
+    show(*map(str, damage))
 
 
-def clear(
-    nodes: Annotated[str, typer.Argument(help="A node, or a node set such as gpu[01-04].")],
-    reason: Annotated[str, typer.Option(help="What was done about it; kept in the node's history.")],
-    config: ConfigFile = None,
-    store: StoreUrl = "",
-) -> None:
-    """Close a node's correctness failures, which a clean run alone leaves open."""
-    from fleetvet.cli.terminal import show
-    from fleetvet.state import recall
-    from fleetvet.support.nodesets import expand, fold
-
-    opened = open_store(config, store)
-    try:
-        asked = expand(nodes)
-    except ValueError as error:
-        raise InputError(str(error)) from error
-    failed = {failure.finding.node for failure in recall.open_failures(opened)[0]}
-    if not (cleared := [node for node in asked if node in failed]):
-        raise InputError(f"{opened.url}: {nodes} has no open correctness failure")
-    recall.clear(opened, cleared, reason, datetime.now(UTC), getuser())
-    show(f"Cleared {fold(cleared)}. The next run judges its new evidence alone.")
-
-
-def _lines(finding: Finding) -> list[str]:
-    facts = {"threshold": finding.threshold, "evidence": finding.evidence, "waived": finding.waiver}
-    return [f"{finding.severity}: {finding.message}", *(f"  {name}: {fact}" for name, fact in facts.items() if fact)]
+def _lines(finding: dict[str, Any]) -> list[str]:
+    facts = {"threshold": finding["threshold"], "evidence": finding["evidence"], "waived": finding["waiver"]}
+    lines = (f"  {name}: {fact}" for name, fact in facts.items() if fact)
+    return [f"{finding['severity']}: {finding['message']}", *lines]

@@ -1,48 +1,15 @@
-"""`fleetvet after-change`, `serve`, `deploy`, `worker` and `doctor`."""
+"""`fleetvet serve`, `deploy`, `worker` and `doctor`."""
 
-from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from fleetvet.cli.options import ConfigFile, StoreUrl
+from fleetvet.cli.options import ConfigFile
 from fleetvet.support.errors import InputError
 
 FleetFile = Annotated[Path, typer.Option("--config", help="The fleet's YAML file.", show_default=False)]
-# As in fleetvet.model.config.operation, whose import would slow --help.
-Part = Literal["gpu", "nic", "disk", "cpu", "memory", "baseboard", "driver", "firmware", "other"]
-Depth = Literal["quick", "standard", "deep"]
-
-
-def after_change(
-    nodes: Annotated[str, typer.Option(help="A node, or a node set such as gpu[001-004].")],
-    reason: Annotated[str, typer.Option(help="What was done; kept in each node's history.")],
-    part: Annotated[Part, typer.Option(help="What changed. A part that no check covers is not cleared.")] = "other",
-    depth: Annotated[Depth, typer.Option(help="How long the test is.")] = "standard",
-    changed_at: Annotated[
-        str, typer.Option(help="When the work ended, as 2027-01-31T14:00 (UTC).", show_default="now")
-    ] = "",
-    config: ConfigFile = None,
-    store: StoreUrl = "",
-    out: Annotated[str, typer.Option(help="The folder for the files.", show_default="OUT/after-change/RUN")] = "",
-) -> None:
-    """Test nodes after a repair: return to service, or keep out."""
-    from fleetvet.cli.terminal import show_digest, showing_progress
-    from fleetvet.diagnose.inputs import Inputs
-    from fleetvet.flows.launch import run_after_change
-    from fleetvet.model.config import load_config
-    from fleetvet.state.change import read_change
-
-    # Slips are told now, not after the seconds that Prefect needs to start.
-    Inputs.read(load_config(config))
-    read_change(nodes, reason, part, depth, changed_at, datetime.now(UTC))
-    change = {"nodes": nodes, "reason": reason, "part": part, "depth": depth, "changed_at": changed_at}
-    with showing_progress(of_flow=True):
-        digest = run_after_change(**change, config=str(config.absolute()) if config else "", store=store, out=out)
-    show_digest(digest)
-    raise typer.Exit(digest.exit_status)
 
 
 def serve(
@@ -89,11 +56,10 @@ def doctor(config: ConfigFile = None) -> None:
     from fleetvet.cli.terminal import show
     from fleetvet.diagnose.inputs import Inputs
     from fleetvet.flows.doctor import examine_server
-    from fleetvet.model.config import load_config
     from fleetvet.nodes.doctor import Check, examine_devices, examine_fleet
 
     try:
-        settings = Inputs.read(load_config(config)).config
+        settings = Inputs.load(config).config
     except InputError as error:
         show(f"FIX  configuration: {error}")
         raise typer.Exit(1) from error

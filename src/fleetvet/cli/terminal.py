@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -10,8 +11,10 @@ from rich.table import Table
 from rich.text import Text
 
 from fleetvet.cli.text import printable
-from fleetvet.publish.digest import Digest
 from fleetvet.support import progress
+
+if TYPE_CHECKING:
+    from fleetvet.publish.digest import Digest
 
 COLOURS = {"fail": "bold red", "unknown": "magenta", "warn": "yellow", "pass": "green"}
 MOST_CAUSES = 3
@@ -39,7 +42,7 @@ def show(*things: Table | str) -> None:
         print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
-def show_digest(digest: Digest) -> None:
+def show_digest(digest: "Digest") -> None:
     table = new_table("Node", "Verdict", "Why")
     for node, verdict, causes in digest.rows:
         more = [f"and {len(causes) - MOST_CAUSES} more"] if len(causes) > MOST_CAUSES else []

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 
 
 def printable(text: str) -> str:
-    text = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    if not text.isprintable():
+        text = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
     return text.encode(sys.stdout.encoding, errors="backslashreplace").decode(sys.stdout.encoding)
 
 
@@ -23,3 +24,13 @@ def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]
     print(title)
     Console(width=10_000).print(table)
     print()
+
+
+def print_columns(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Cells beyond the last column are further lines of it. Without Rich, which takes a second for 1,000 rows."""
+    last, table = len(header) - 1, [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(len(row[column]) for row in table if len(row[column]) <= 40) for column in range(last)]
+    indent = " " * (sum(widths) + 2 * last)
+    for row in table:
+        start = "".join(f"{cell:{width}}  " for cell, width in zip(row, widths, strict=False))
+        print((start + f"\n{indent}".join(row[last:])).rstrip())

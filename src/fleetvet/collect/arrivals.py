@@ -17,19 +17,15 @@ from fleetvet.support.cluster import on_cluster
 from fleetvet.support.nodesets import expand
 
 
-def listed_nodes(config: Config) -> list[str]:
-    return list(dict.fromkeys([*config.expected_nodes, *config.verified_nodes]))
-
-
 def check_sources(config: Config) -> None:
     check_exist([source for source in config.sources if not is_pattern(source)])
     for pattern in filter(is_pattern, config.sources):
-        check_pattern(pattern, listed_nodes(config))
+        check_pattern(pattern, config.listed_nodes)
 
 
 def read_arrivals(config: Config, verified: Sequence[str] = (), also_expected: Sequence[str] = ()) -> Fleet:
     """`verified` are the result files of this run's tests."""
-    nodes = listed_nodes(config)
+    nodes = config.listed_nodes
     with tempfile.TemporaryDirectory(prefix="fleetvet-") as scratch:
         copies = [
             copy
@@ -68,24 +64,21 @@ def _as_on_the_nodes(fleet: Fleet, copies: Sequence[Copy], expected: set[str]) -
     def moved(text: str, path: str | None) -> str:
         return text.replace(str(copy.folder), copy.url) if (copy := copy_of(path)) else text
 
-    foreign = {it: copy for it in fleet.evidence if (copy := copy_of(it.path)) and it.node not in (copy.node, None)}
-    findings = [_about(it.node, f"its results could not be fetched: {it.error}", it.url) for it in copies if it.error]
+    foreign = {one: copy for one in fleet.evidence if (copy := copy_of(one.path)) and one.node not in (copy.node, None)}
+    failed = (copy for copy in copies if copy.error)
+    findings = [_about(copy.node, f"its results could not be fetched: {copy.error}", copy.url) for copy in failed]
     findings += {
-        copy.node: _about(copy.node, f"its folder holds results of {it.node}, which do not count", copy.url)
-        for it, copy in foreign.items()
+        copy.node: _about(copy.node, f"its folder holds results of {item.node}, which do not count", copy.url)
+        for item, copy in foreign.items()
     }.values()
-    fleet = only_evidence(fleet, lambda it: it not in foreign)
-    strangers = {it.node for it in foreign} - expected - {it.node for it in fleet.evidence}
+    fleet = only_evidence(fleet, lambda item: item not in foreign)
+    strangers = {item.node for item in foreign} - expected - {item.node for item in fleet.evidence}
     fleet = only_nodes(fleet, [node for node in fleet.nodes if node not in strangers])
-    findings += [
-        replace(it, message=moved(it.message, it.evidence), evidence=moved(it.evidence, it.evidence))
-        if it.evidence
-        else it
-        for it in fleet.findings
-    ]
-    return replace(
-        fleet, evidence=[it._replace(path=moved(it.path, it.path)) for it in fleet.evidence], findings=findings
-    )
+    for finding in fleet.findings:
+        path = finding.evidence
+        findings.append(replace(finding, message=moved(finding.message, path), evidence=path and moved(path, path)))
+    evidence = [item._replace(path=moved(item.path, item.path)) for item in fleet.evidence]
+    return replace(fleet, evidence=evidence, findings=findings)
 
 
 def _about(node: str, message: str, url: str) -> Finding:

@@ -17,7 +17,7 @@ from fleetvet.collect.packed import ARCHIVE
 from fleetvet.collect.plugins import with_plugins
 from fleetvet.collect.reading import Reader, Reading, unreadable
 from fleetvet.collect.sources import Found, NodeFolder, files_in
-from fleetvet.records import Attribute, Evidence, Finding
+from fleetvet.records import IDENTITIES, Attribute, Evidence, Finding
 from fleetvet.support.arrays import Floats, numbering, numbers_of
 
 PARTITION_BYTES = 24 << 20  # below this, another process costs more than it saves
@@ -153,7 +153,11 @@ def _entry(reading: Reading, reader: Reader | None) -> Entry:
         reading.command,
     )
     findings = [finding if finding.evidence else replace(finding, evidence=url) for finding in reading.findings]
+    attributes = reading.attributes and [
+        fact._replace(measured_at=evidence.measured_at) if fact.name in IDENTITIES else fact
+        for fact in reading.attributes
+    ]
     values = np.asarray(reading.values, dtype=np.float64)
     level = reader.digest_level if reader else 0
     repeatable = bool(reading.tool or (reader and reader.repeatable))
-    return Entry(evidence, file.run, level, tuple(reading.keys), values, findings, reading.attributes, repeatable)
+    return Entry(evidence, file.run, level, tuple(reading.keys), values, findings, attributes, repeatable)

@@ -1,15 +1,24 @@
-"""A node against its own figures from before the change."""
+"""Diagnosis after a change, which also holds a node against its own figures from before it."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
 from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
+from fleetvet.diagnose.diagnosis import Diagnosis, diagnose
+from fleetvet.diagnose.inputs import Inputs
+from fleetvet.diagnose.past import Past
+from fleetvet.diagnose.waivers import apply_waivers
 from fleetvet.model.config import Peers
 from fleetvet.model.fleet import Fleet
+from fleetvet.model.keys import family_of
+from fleetvet.model.layers import stacked
 from fleetvet.model.meanings import Meanings
+from fleetvet.model.verdicts import Verdicts
 from fleetvet.records import Finding, name_device, on_device
 from fleetvet.support.statistics import count
 
@@ -32,7 +41,31 @@ class Figure(NamedTuple):
     warn_only: bool
 
 
-def figures_of(after: Fleet, before: Fleet, peers: Fleet, groups: dict[str, str], meanings: Meanings) -> list[Figure]:
+def diagnose_change(
+    fleet: Fleet, peers: Fleet, before: Fleet, inputs: Inputs, past: Past, as_of: datetime
+) -> tuple[Diagnosis, list[Figure]]:
+    """Of the nodes in `fleet` alone: beside the stored evidence of their `peers`, and their own figures `before`."""
+    whole = diagnose(stacked(fleet, peers), inputs, past, as_of)
+    figures = _figures_of(fleet, before, peers, whole.peer_group, inputs.meanings)
+    own = [*_slower_than_before(figures, inputs.config.peers), *_changed_identities(fleet, before)]
+    findings = [one for node in fleet.nodes for one in whole.verdicts.findings[node] if _was_asked_for(one, fleet)]
+    findings += [*apply_waivers(own, inputs.config.waivers, as_of.date()), *before.findings]
+    kept = np.flatnonzero(whole.scores.node < len(fleet.nodes))  # the changed nodes come first
+    columns = {name: getattr(whole.scores, name)[kept] for name in ("node", "subject", "score", "track")}
+    groups = {node: group for node, group in whole.peer_group.items() if node in fleet.row_of}
+    return Diagnosis(Verdicts.of(fleet.nodes, findings), replace(whole.scores, **columns), groups), figures
+
+
+def _was_asked_for(finding: Finding, fleet: Fleet) -> bool:
+    """The peers may have a suite that this test does not run. The state demands a test of what changed or failed."""
+    family = family_of(finding.benchmark or "")
+    if finding.evidence or not family or "verify-" in family or finding.check != "missing":
+        return True
+    row = fleet.row_of[finding.node or ""]
+    return not fleet.has_results[row] or bool(fleet.matrix.has_any(fleet.columns_of_family.get(family, []))[row])
+
+
+def _figures_of(after: Fleet, before: Fleet, peers: Fleet, groups: dict[str, str], meanings: Meanings) -> list[Figure]:
     """The median of each metric's samples. `groups` gives every node's peer group."""
     samples = [_samples(fleet) for fleet in (after, before, peers)]
     alike = {
@@ -61,16 +94,16 @@ def _loss(was: float | None, now: float, better: str) -> float | None:
     return 1.0 if now <= 0 else 1 - (now / was if better == "higher" else was / now)
 
 
-def slower_than_before(figures: list[Figure], limits: Peers) -> Iterator[Finding]:
+def _slower_than_before(figures: list[Figure], limits: Peers) -> Iterator[Finding]:
     """Two single runs differ by more than a node does from the median of many, so the limits are twice the peers'."""
     together: dict[tuple[str, str, str | None, int | None], list[Figure]] = defaultdict(list)
-    for it in figures:
-        if it.loss is not None:
-            together[it.node, it.benchmark, it.device_kind, it.device].append(it)
+    for figure in figures:
+        if figure.loss is not None:
+            together[figure.node, figure.benchmark, figure.device_kind, figure.device].append(figure)
     for (node, benchmark, kind, device), own in together.items():
-        loss, worst = median(it.loss or 0 for it in own), max(own, key=lambda it: it.loss or 0)
+        loss, worst = median(figure.loss or 0 for figure in own), max(own, key=lambda figure: figure.loss or 0)
         if loss >= 2 * limits.warn_from:
-            is_sure = sum(it.readings for it in own if not it.warn_only) >= FEWEST_READINGS
+            is_sure = sum(figure.readings for figure in own if not figure.warn_only) >= FEWEST_READINGS
             yield Finding(
                 node=node,
                 check=BEFORE_AFTER,
@@ -87,19 +120,19 @@ def slower_than_before(figures: list[Figure], limits: Peers) -> Iterator[Finding
             )
 
 
-def changed_identities(after: Fleet, before: Fleet) -> Iterator[Finding]:
-    was = {(it.node, it.name, it.device_kind, it.device): it.value for it in before.attributes}
-    for it in after.attributes:
-        old = was.get((it.node, it.name, it.device_kind, it.device), it.value)
-        if it.name in _IDENTITIES and old != it.value:
-            what = f"{name_device(it.device_kind, it.device)} {it.name}".strip()
+def _changed_identities(after: Fleet, before: Fleet) -> Iterator[Finding]:
+    was = {(fact.node, fact.name, fact.device_kind, fact.device): fact.value for fact in before.attributes}
+    for fact in after.attributes:
+        old = was.get((fact.node, fact.name, fact.device_kind, fact.device), fact.value)
+        if fact.name in _IDENTITIES and old != fact.value:
+            what = f"{name_device(fact.device_kind, fact.device)} {fact.name}".strip()
             yield Finding(
-                node=it.node,
+                node=fact.node,
                 check=BEFORE_AFTER,
                 severity="info",
-                device=it.device,
-                device_kind=it.device_kind,
-                message=f"{what} changed from {old} to {it.value}",
+                device=fact.device,
+                device_kind=fact.device_kind,
+                message=f"{what} changed from {old} to {fact.value}",
             )
 
 

@@ -1,5 +1,6 @@
 """Benchmarks that did not end well, whatever the rules say."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -23,7 +24,7 @@ _MEANINGS = {
     36: "MPI did not start",
 }
 # 1 where the benchmark's check of its own results passed, and 0 where it did not.
-_CHECKS = r"gpu_[0-9]+_pass|tests_pass|.*_correctness"
+CHECKS_OF_RESULTS = re.compile(r"gpu_[0-9]+_pass|tests_pass|.*_correctness")
 
 
 def failed_benchmarks(fleet: Fleet) -> Iterator[Finding]:
@@ -51,7 +52,7 @@ def failed_benchmarks(fleet: Fleet) -> Iterator[Finding]:
 
 
 def wrong_results(fleet: Fleet) -> Iterator[Finding]:
-    cells = fleet.matrix.cells(fleet.columns_where(_CHECKS))
+    cells = fleet.matrix.cells(fleet.columns_where(CHECKS_OF_RESULTS.pattern))
     seen = set()
     for row, column in cells.positions(cells.values <= 0):
         key = fleet.parsed[column]
@@ -70,7 +71,10 @@ def wrong_results(fleet: Fleet) -> Iterator[Finding]:
 
 def proved_correct(fleet: Fleet) -> Flags:
     """Per node: some check of computed results passed."""
-    cells, proved = fleet.matrix.cells(fleet.columns_where(_CHECKS)), np.zeros(len(fleet.nodes), dtype=bool)
+    cells, proved = (
+        fleet.matrix.cells(fleet.columns_where(CHECKS_OF_RESULTS.pattern)),
+        np.zeros(len(fleet.nodes), dtype=bool),
+    )
     proved[cells.rows[cells.values > 0]] = True
     proved[[fleet.row_of[item.node] for item in fleet.evidence if item.proves_correct and item.node]] = True
     return proved

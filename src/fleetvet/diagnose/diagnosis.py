@@ -1,4 +1,4 @@
-"""The diagnose stage."""
+"""A fleet's evidence becomes findings: the order of the checks."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -33,7 +33,6 @@ from fleetvet.model.fleet import Fleet
 from fleetvet.model.keys import STATES, TRACE
 from fleetvet.model.verdicts import Verdicts
 from fleetvet.records import Finding, name_device
-from fleetvet.state.recurring import flapping, still_open
 from fleetvet.support import progress
 from fleetvet.support.arrays import Flags
 from fleetvet.trace.fleet import straggler_findings
@@ -50,6 +49,7 @@ def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagn
     progress.begin("Diagnosing")
     config = inputs.config
     groups, findings = group_nodes(fleet, config.peers.by)
+    failing = _flags(fleet, past.failing)
     peer_group = {fleet.nodes[row]: group.name for group in groups for row in group.rows.tolist()}
     together = judge_group_runs(fleet, reported_findings(fleet), peer_group, config.peers)
     # Nodes that were not tested still have drivers, ports and partners to compare.
@@ -61,7 +61,6 @@ def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagn
     given = GroupBaseline("the given baseline", inputs.baseline) if inputs.baseline else None
     baselines = [given or past.baselines.get(group.name) for group in groups]
     findings += [
-        *past.findings,
         *required_findings(fleet, config.require, together.took_part),
         *lacking_beside_peers(fleet, all_groups, together.took_part),
         *partly_verified(fleet),
@@ -72,7 +71,8 @@ def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagn
     findings += unmatched([*inputs.rules.summary, *inputs.rules.diagnosis], fleet) + without_baseline(outcomes, fleet)
 
     series = series_of(fleet)
-    comparisons = compare_all(fleet, list(zip(groups, baselines, strict=True)), series, inputs.meanings, config.peers)
+    compared = [(replace(group, failing=failing), baseline) for group, baseline in zip(groups, baselines, strict=True)]
+    comparisons = compare_all(fleet, compared, series, inputs.meanings, config.peers)
     slow = slow_findings(comparisons, fleet, config.peers)
     findings += [*slow, *dead_findings(comparisons, fleet, slow), *shared_findings(comparisons, fleet)]
     for group, baseline in zip(groups, baselines, strict=True):
@@ -85,17 +85,13 @@ def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagn
     findings += things_in_common(findings, fleet, groups)
 
     scores = tabulate_scores(fleet, comparisons)
-    findings += [
-        *sliding(scores, past),
-        *grown_error_counts(scores, past),
-        *still_open(fleet, past, findings),
-    ]
+    findings += [*sliding(scores, past), *grown_error_counts(scores, past)]
     findings = apply_waivers(fold_overlaps(findings), config.waivers, as_of.date())
-    # These depend on what stands after the waivers.
+    # These depend on what stands after the waivers, and a waiver never passes a node that sent nothing.
     held = held_by_rules(outcomes, fleet) | proved_correct(fleet) | _flags(fleet, together.held)
     last = unjudged(fleet, comparisons, held, findings, together.took_part, watched_only(fleet, all_groups))
-    last += flapping(Verdicts.of(fleet.nodes, findings + last), past)
-    findings += apply_waivers(last, config.waivers, as_of.date())
+    findings += [finding for finding in last if finding.check == "missing"]
+    findings += apply_waivers([finding for finding in last if finding.check != "missing"], config.waivers, as_of.date())
     return Diagnosis(Verdicts.of(fleet.nodes, _with_addresses(findings, fleet)), scores, peer_group)
 
 
@@ -120,9 +116,8 @@ def _with_addresses(findings: list[Finding], fleet: Fleet) -> Iterator[Finding]:
     for item in fleet.attributes:
         if item.name in labels and item.device is not None:
             known.setdefault((item.node, item.device_kind, item.device), []).append(f"{labels[item.name]} {item.value}")
-    for it in findings:
-        facts = [
-            fact for fact in known.get((it.node, it.device_kind, it.device), ()) if fact.split()[-1] not in it.message
-        ]
-        address = f"{name_device(it.device_kind, it.device)} is {', '.join(facts)}"
-        yield replace(it, action=f"{it.action} {address}.".strip()) if facts else it
+    for finding in findings:
+        facts = known.get((finding.node, finding.device_kind, finding.device), [])
+        facts = [fact for fact in facts if fact.split()[-1] not in finding.message]
+        address = f"{name_device(finding.device_kind, finding.device)} is {', '.join(facts)}"
+        yield replace(finding, action=f"{finding.action} {address}.".strip()) if facts else finding

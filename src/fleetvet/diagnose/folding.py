@@ -38,42 +38,35 @@ def causes_of(findings: Sequence[Finding]) -> list[str]:
     """Of one node, worst first."""
     standing = [finding for finding in worst_first(findings) if finding.severity != "info" and finding.waiver is None]
     # A slow device holds back the figures of the whole node too.
-    on_devices = {
-        (finding.part, finding.severity) for finding in standing if _is_slowness(finding) and finding.device is not None
-    }
+    on_devices = {(one.part, one.severity) for one in standing if _is_slowness(one) and one.device is not None}
     alike: dict[object, list[Finding]] = defaultdict(list)
     for finding in standing:
-        if _is_slowness(finding):
-            if finding.device is not None or on_devices.isdisjoint(
-                {(finding.part, "fail"), (finding.part, finding.severity)}
-            ):
-                alike[finding.part, finding.device_kind, finding.device].append(finding)
-        else:
-            device = name_device(finding.device_kind, finding.device)
-            alike[finding.check, finding.message.replace(device, "") if device else finding.message].append(finding)
-    lines: dict[object, list[list[Finding]]] = defaultdict(list)
+        part, device = finding.part, name_device(finding.device_kind, finding.device)
+        if not _is_slowness(finding):
+            alike[finding.check, finding.message.replace(device, "")].append(finding)
+        elif device or on_devices.isdisjoint({(part, "fail"), (part, finding.severity)}):
+            alike[part, device].append(finding)
+    lines: dict[object, list[Finding]] = defaultdict(list)
     for key, own in alike.items():
-        lines[(own[0].part, own[0].device_kind, own[0].severity) if _is_slowness(own[0]) else key].append(own)
-    return [_line(devices) for devices in lines.values()]
+        lines[(own[0].part, own[0].device_kind, own[0].severity) if _is_slowness(own[0]) else key] += own
+    return list(map(_line, lines.values()))
 
 
 def _is_slowness(finding: Finding) -> bool:
     return bool(finding.loss and finding.part and finding.check in ("peers", "rules"))
 
 
-def _line(devices: list[list[Finding]]) -> str:
-    findings = [finding for own in devices for finding in own]
+def _line(findings: list[Finding]) -> str:
     first = findings[0]
     numbers = ", ".join(map(str, sorted({finding.device for finding in findings if finding.device is not None})))
-    one = name_device(first.device_kind, first.device)
-    place = f"{one.rpartition(' ')[0]} {numbers}" if one else ""
+    device = name_device(first.device_kind, first.device)
+    place = f"{device.rpartition(' ')[0]} {numbers}" if device else ""
     sentence = first.action.rstrip(".")
     action = sentence and f"; {sentence if sentence[:2].isupper() else sentence[0].lower() + sentence[1:]}"
     if not _is_slowness(first):
-        return (first.message.replace(one, place, 1) if one else first.message).rstrip(".") + action
+        return first.message.replace(device, place, 1).rstrip(".") + action
     # Rules and peers may both see one loss.
-    metrics = max(
-        sum(finding.metric_count or 1 for finding in findings if finding.check == check) for check in ("peers", "rules")
-    )
+    metrics = max(sum(one.metric_count or 1 for one in findings if one.check == check) for check in ("peers", "rules"))
     loss = median(finding.loss for finding in findings if finding.loss and finding.severity == first.severity)
-    return f"{place}{': ' * bool(place)}{first.part} {how_slow(loss)} in {counted(metrics, 'metric')}{action}"
+    what = f"{place}{': ' * bool(place)}{first.part} {how_slow(loss)} in {counted(metrics, 'metric')}"
+    return "still open: " * first.still_open + what + action

@@ -1,5 +1,6 @@
-"""What the store remembers before a run. `check` has no store, and an empty past."""
+"""What diagnosis needs of earlier runs. `check` has no store, and an empty past."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -8,36 +9,24 @@ import numpy as np
 
 from fleetvet.diagnose.scores import Tracks
 from fleetvet.model.baseline import GroupBaseline
-from fleetvet.records import Finding, Verdict
+from fleetvet.records import Verdict
 from fleetvet.support.arrays import Floats
 
 REMEMBERED_RUNS = 30
-# Checks of computed results. Wrong arithmetic comes and goes, so their failures stay open.
-CORRECTNESS_CHECKS = ("matmul", "soak", "bundle", "memory", "transfer", "all-reduce", "correctness")
 
 
-class PastRun(NamedTuple):
+class Night(NamedTuple):
     as_of: datetime
     verdicts: dict[str, Verdict]
     tracks: Tracks
     scores: Floats
 
 
-class OpenFailure(NamedTuple):
-    as_of: datetime
-    finding: Finding
-    uuid: str | None  # of its device
-
-
 @dataclass(frozen=True)
 class Past:
-    runs: list[PastRun] = field(default_factory=list)  # oldest first
+    runs: list[Night] = field(default_factory=list)  # oldest first
     baselines: dict[str, GroupBaseline] = field(default_factory=dict)  # in force, by peer group
-    open_failures: list[OpenFailure] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)  # about what could not be recalled
-
-    def verdicts_of(self, node: str) -> list[Verdict]:
-        return [run.verdicts[node] for run in self.runs if node in run.verdicts]
+    failing: Collection[str | None] = ()  # the nodes with an open incident
 
     def scores_of(self, tracks: Tracks) -> Floats:
         """[track, run]; NaN where a run has none."""

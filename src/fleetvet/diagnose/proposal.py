@@ -1,4 +1,4 @@
-"""The baseline stage."""
+"""The baseline that a run proposes."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -29,7 +29,7 @@ def propose_baseline(fleet: Fleet, verdicts: Verdicts, inputs: Inputs, with_norm
     series = series_of(fleet) if with_normals else []
     proposal = {}
     for group in group_nodes(fleet, inputs.config.peers.by)[0]:
-        fit = group.only(_fit_to_feed([verdicts.findings[fleet.nodes[row]] for row in group.rows]))
+        fit = group.only(_fit_to_feed([verdicts.findings.get(fleet.nodes[row]) for row in group.rows]))
         if fleet.matrix.holders(fit.rows).any():
             rows = np.zeros(len(fleet.nodes), dtype=bool)
             rows[fit.rows] = True
@@ -43,10 +43,11 @@ def propose_baseline(fleet: Fleet, verdicts: Verdicts, inputs: Inputs, with_norm
     return proposal
 
 
-def _fit_to_feed(findings: Sequence[Sequence[Finding]]) -> Indices:
+def _fit_to_feed(findings: Sequence[Sequence[Finding] | None]) -> Indices:
     """A waiver keeps a node in service, not in the baseline. A slowed cohort feeds it only if no other node can."""
-    sound = [node for node, own in enumerate(findings) if not any(it.severity == "fail" for it in own)]
-    unslowed = [node for node in sound if not any(it.check == "shared-loss" for it in findings[node])]
+    judged = {node: own for node, own in enumerate(findings) if own is not None}  # a retired node is not
+    sound = [node for node, own in judged.items() if not any(finding.severity == "fail" for finding in own)]
+    unslowed = [node for node in sound if not any(finding.check == "shared-loss" for finding in judged[node])]
     return np.array(unslowed or sound, dtype=np.intp)
 
 

@@ -55,6 +55,8 @@ def sliding(scores: Scores, past: Past) -> Iterator[Finding]:
 
 def _slides(scores: Scores, past: Past) -> _Slides:
     before = past.scores_of(scores.track)
+    for earlier, run in zip(before.T, past.runs, strict=True):  # a night on which a node failed is no reference
+        earlier[np.array([run.verdicts.get(node) == "fail" for node in scores.nodes])[scores.node]] = np.nan
     size, error = np.full((2, len(before)), np.nan)
     steady = np.zeros(len(before), dtype=bool)
     for subject, own in zip(scores.subjects, scores.spans, strict=True):

@@ -10,11 +10,12 @@ from fleetvet.records import Finding, Severity, name_device
 FaultKind = Literal["wrong result", "error", "failed test"]
 
 CORRECTNESS_CHECKS = ("matmul", "soak", "bundle", "memory", "transfer", "all-reduce", "correctness")
+LAUNCH, COVERAGE, STORE = "launch", "coverage", "store"  # a node gave no answer; a change is untested; damage
 CHECKS = (
     *CORRECTNESS_CHECKS,
     *("peers", "rules", "groups", "shared-loss", "sliding", "before-after", "straggler", "flapping"),
     *("benchmark", "dcgm", "health", "devices", "measure", "settings", "configuration", "skipped", "passive", "busy"),
-    *("missing", "evidence", "ignored", "trace", "collect", "launch", "age", "coverage", "reference", "store"),
+    *("missing", "evidence", "ignored", "trace", "collect", "age", "reference", LAUNCH, COVERAGE, STORE),
 )
 
 VOLATILE_ERRORS, LIFETIME_ERRORS = "gpu_uncorrected_ecc", "gpu_uncorrected_ecc_lifetime"

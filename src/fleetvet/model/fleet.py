@@ -75,6 +75,13 @@ class Fleet:
     def evidence_of(self, row: int, column: int) -> Evidence:
         return self.evidence[int(self.first_evidence[row]) + self.matrix.cell(row, column)[1]]
 
+    @cached_property
+    def evidence_by_node(self) -> defaultdict[str | None, list[Evidence]]:
+        found = defaultdict[str | None, list[Evidence]](list)
+        for item in self.evidence:
+            found[item.node].append(item)
+        return found
+
     def evidence_ids(self, cells: Cells) -> Indices:
         """Their places in `evidence`."""
         return np.asarray(self.first_evidence[cells.rows] + cells.origins)
@@ -94,6 +101,17 @@ class Fleet:
         """By node, when its newest test was measured."""
         times = sorted((item.measured_at, item.node) for item in self.evidence if item.node and item.is_test)
         return {node: time for time, node in times}
+
+    @cached_property
+    def benchmark_times(self) -> dict[str, dict[str, float]]:
+        """By node and benchmark, without its model: when it was measured."""
+        found: dict[str, dict[str, float]] = defaultdict(dict)
+        for benchmark, columns in self.columns_of_benchmark.items():
+            rows = np.flatnonzero((origins := self.matrix.last_origins(columns[~self.is_sensor[columns]])) >= 0)
+            for number in (self.first_evidence[rows] + origins[rows]).tolist():
+                item = self.evidence[number]
+                found[item.node or ""][benchmark.partition("/")[0] or item.reader] = item.measured_at
+        return dict(found)
 
     def attribute(self, name: str) -> dict[str, str]:
         """By node, for the nodes that have it."""

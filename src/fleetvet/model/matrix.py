@@ -146,6 +146,13 @@ class Matrix:
         has[self.rare.rows[self._rare_in(columns)[1]]] = True
         return has
 
+    def last_origins(self, columns: Indices) -> Indices:
+        """Per row, the highest origin of its cells in the columns, or -1 where it has none."""
+        slots, rare = self.slots[columns], self.rare.at(self._rare_in(columns)[1])
+        origins = self.origins[slots[slots >= 0]].max(axis=0, initial=0).astype(np.intp)
+        np.maximum.at(origins, rare.rows, rare.origins)
+        return np.where(self.has_any(columns), origins, -1)
+
     def only_columns(self, kept: Flags) -> "Matrix":
         rare = self.rare.at(kept[self.rare.columns])
         rare = rare._replace(columns=(kept.cumsum(dtype=np.int32) - 1)[rare.columns])

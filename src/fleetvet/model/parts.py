@@ -1,21 +1,40 @@
-"""Losses in a technician's words."""
+"""A node's parts. A change names a whole part, such as `gpu`; a finding may point inside one, as `compute` does."""
 
-_ADVICE = {
-    "compute": "Check cooling and power.",
-    "device memory": "Check the memory clock, ECC counts and row remaps.",
-    "host transfers": "Check the PCIe link width.",
-    "interconnect": "Check the links between the devices and the fabric manager.",
-    "network": "Check the port's rate, cable and error counters.",
-    "disk": "Check the drive's health and its link.",
-    "host": "Check the CPU governor, NUMA and BIOS settings, and stray processes.",
-    "cooling": "Check the airflow and the heat sink.",
-    "power": "Check the power limit and supply.",
-    "clocks": "Check the clock settings and throttle reasons.",
+from typing import Literal
+
+Part = Literal["gpu", "nic", "disk", "cpu", "memory", "baseboard", "driver", "firmware", "other"]
+Depth = Literal["quick", "standard", "deep"]  # of the test after a change
+
+# What findings point to: the whole part that it belongs to, and what to check when it is slow.
+_INSIDE: dict[str, tuple[Part, str]] = {
+    "compute": ("gpu", "Check cooling and power."),
+    "device memory": ("gpu", "Check the memory clock, ECC counts and row remaps."),
+    "host transfers": ("gpu", "Check the PCIe link width."),
+    "interconnect": ("gpu", "Check the links between the devices and the fabric manager."),
+    "cooling": ("gpu", "Check the airflow and the heat sink."),
+    "power": ("gpu", "Check the power limit and supply."),
+    "clocks": ("gpu", "Check the clock settings and throttle reasons."),
+    "network": ("nic", "Check the port's rate, cable and error counters."),
+    "disk": ("disk", "Check the drive's health and its link."),
+    "host": ("cpu", "Check the CPU governor, NUMA and BIOS settings, and stray processes."),
+}
+# By the part at fault, the changes that can have cured it.
+CURES: dict[str, tuple[Part, ...]] = {
+    "gpu": ("gpu", "baseboard", "driver", "firmware"),
+    "cpu": ("cpu", "memory", "baseboard", "firmware"),
+    "nic": ("nic", "baseboard", "driver", "firmware"),
+    "disk": ("disk", "baseboard", "firmware"),
 }
 
 
+def whole_part(part: str | None, device_kind: str | None) -> str:
+    if part in _INSIDE:
+        return _INSIDE[part][0]
+    return part if part in CURES else device_kind or "other"
+
+
 def advice_for(part: str | None) -> str:
-    return _ADVICE.get(part or "", "Run the benchmark again, and inspect the hardware that it uses.")
+    return _INSIDE[part][1] if part in _INSIDE else "Run the benchmark again, and inspect the hardware that it uses."
 
 
 def how_slow(share: float) -> str:

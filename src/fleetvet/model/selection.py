@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import datetime
 from itertools import compress
 from typing import Any
 
@@ -80,3 +81,15 @@ def with_cells(fleet: Fleet, change: Callable[[Cells], Cells], **fields: Any) ->
 
 def _only_columns(fleet: Fleet, kept: Flags) -> Fleet:
     return replace(fleet, keys=list(compress(fleet.keys, kept)), matrix=fleet.matrix.only_columns(kept))
+
+
+def dated_by(fleet: Fleet, moment: datetime | None) -> Fleet:
+    """The files of a past night often have the time of their copying, so later ones take that night's time."""
+    if moment is None:
+        return fleet
+    latest = moment.timestamp()
+    evidence = [item._replace(measured_at=min(item.measured_at, latest)) for item in fleet.evidence]
+    facts = [
+        fact._replace(measured_at=latest) if (fact.measured_at or 0) > latest else fact for fact in fleet.attributes
+    ]
+    return replace(fleet, evidence=evidence, attributes=facts)

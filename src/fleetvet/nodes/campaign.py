@@ -1,4 +1,4 @@
-"""The verify stage: which nodes are tested, in which order, and by which way."""
+"""Which nodes are tested, in which order, and by which way."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -7,20 +7,38 @@ from pathlib import Path
 
 from fleetvet.model.config import Config
 from fleetvet.model.config.operation import Slurm, Verify
-from fleetvet.nodes.dispatch import Launched, dispatch
+from fleetvet.model.incidents import NEVER, Event, State
+from fleetvet.nodes.dispatch import Launched, OnResult, dispatch
 from fleetvet.nodes.jobs import Job, Launcher, launch_here, launch_over_ssh, request_for
 from fleetvet.nodes.slurm import NodeState, launch_as_job, node_states
 from fleetvet.support import progress
 from fleetvet.support.commands import Deadline, NoAnswer
 from fleetvet.verify.remote import this_node
+from fleetvet.verify.run import verify_machine
 
 _IDLE = NodeState("idle", 0, "")
 
 
-def verify_nodes(config: Config, jobs: Sequence[Job], on_worker: Launcher, out: Path) -> Launched:
+def jobs_for(config: Config, state: State, change: Event | None) -> list[Job]:
+    """The longest untested first. Without a list of nodes, this machine."""
+    if change:
+        return [Job(node, change.part, change.depth, since=change.at.timestamp()) for node in change.nodes]
+    nodes = {name: state.node(name) for name in config.verified_nodes or [this_node()]}
+    last_tests = {
+        name: node.verified_at if node.verified_at >= node.counts_from else NEVER for name, node in nodes.items()
+    }
+    names = [name for name in sorted(nodes, key=last_tests.__getitem__) if not nodes[name].retired_at]
+    return [Job(name, since=nodes[name].counts_from.timestamp() or None) for name in names]
+
+
+def verify_nodes(config: Config, jobs: Sequence[Job], on_worker: Launcher, out: Path, on_result: OnResult) -> Launched:
     """`jobs` are in the order of their need. `on_worker` is the launcher that uses Prefect's workers."""
-    progress.begin("Verifying nodes")
     settings = config.verify or Verify()
+    if jobs and not settings.nodes and not jobs[0].part:
+        progress.begin("Verifying this machine")
+        on_result(path := str(verify_machine(request_for(jobs[0], settings), out)))
+        return Launched([path], drained=drained_nodes(config))
+    progress.begin("Verifying nodes")
     states = node_states() if config.uses_slurm else {}
     over_ssh = partial(launch_over_ssh, config.ssh, settings)
     as_job = partial(launch_as_job, config.slurm or Slurm(), settings)
@@ -33,7 +51,7 @@ def verify_nodes(config: Config, jobs: Sequence[Job], on_worker: Launcher, out: 
         return [(replace(job, passive=True), direct) for job in left_out if settings.passive and not job.part]
 
     work: list[tuple[Job, Launcher]] = []
-    waiting, busy, launched = [], [], Launched(drained=drained_in(states))
+    waiting, busy, launched = [], [], Launched(drained=_drained_in(states))
     for job in jobs:
         state = states.get(job.node, _IDLE)
         if not settings.nodes and job.node == this_node() and not state.in_use:
@@ -51,7 +69,7 @@ def verify_nodes(config: Config, jobs: Sequence[Job], on_worker: Launcher, out: 
     deadline = Deadline.after(settings.deadline + deeper)
 
     def send(work: Sequence[tuple[Job, Launcher]]) -> None:
-        wave = dispatch(work, settings.at_once, deadline, out)
+        wave = dispatch(work, settings.at_once, deadline, out, on_result)
         launched.files.extend(wave.files)
         launched.left_out.update(wave.left_out | launched.left_out)
 
@@ -66,7 +84,12 @@ def verify_nodes(config: Config, jobs: Sequence[Job], on_worker: Launcher, out: 
     return launched
 
 
-def drained_in(states: dict[str, NodeState]) -> dict[str, str]:
+def drained_nodes(config: Config) -> dict[str, str]:
+    """By node, the scheduler's reason."""
+    return _drained_in(node_states()) if config.uses_slurm else {}
+
+
+def _drained_in(states: dict[str, NodeState]) -> dict[str, str]:
     return {node: state.reason for node, state in states.items() if state.drained}
 
 

@@ -2,22 +2,22 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from fleetvet.model.faults import LAUNCH
 from fleetvet.model.keys import SENSORS, parse_key
 from fleetvet.model.verify_result import FILE_NAME, Result
 from fleetvet.nodes.jobs import Busy, Job, Launcher
 from fleetvet.records import Finding
-from fleetvet.state.layers import PASSIVE_FOLDER
 from fleetvet.support import progress
 from fleetvet.support.atomic import write_text
 from fleetvet.support.commands import Deadline, NoAnswer
 from fleetvet.verify.events import BUSY
 
-LAUNCH = "launch"  # the check of a finding about a node that gave no result
+OnResult = Callable[[str], object]  # is given the path of each result file as it arrives
 _MARGIN = 1.5  # a test starts only with this much of the time that tests have taken so far
 
 
@@ -28,7 +28,9 @@ class Launched:
     drained: dict[str, str] = field(default_factory=dict)  # by node, the scheduler's reason
 
 
-def dispatch(work: Sequence[tuple[Job, Launcher]], at_once: int, deadline: Deadline, out: Path) -> Launched:
+def dispatch(
+    work: Sequence[tuple[Job, Launcher]], at_once: int, deadline: Deadline, out: Path, on_result: OnResult
+) -> Launched:
     """Starts the jobs in their order."""
     launched = Launched()
     durations: list[float] = []
@@ -50,9 +52,10 @@ def dispatch(work: Sequence[tuple[Job, Launcher]], at_once: int, deadline: Deadl
             return
         except NoAnswer as error:
             text = _unanswered(job, str(error)).to_json()
-        path = out / job.node / (PASSIVE_FOLDER if passive else "") / FILE_NAME
+        path = out / job.node / ("passive" if passive else "") / FILE_NAME
         write_text(path, text)
         launched.files.append(str(path))
+        on_result(str(path))
 
     with ThreadPoolExecutor(at_once) as pool:
         try:
@@ -80,7 +83,7 @@ def _accepted(job: Job, text: str, started: float) -> tuple[str, bool]:
     document["measured_at"] = started  # by our clock: a node's is often wrong after a repair
     if busy := any(finding.check == BUSY for finding in result.findings):
         # What it shows to be wrong stands. Speeds taken beside a job mean nothing.
-        document["findings"] = [it for it in document["findings"] if it["severity"] in ("fail", "warn")]
+        document["findings"] = [one for one in document["findings"] if one["severity"] in ("fail", "warn")]
         document["measurements"] = {
             key: value for key, value in result.measurements.items() if parse_key(key).benchmark in SENSORS
         }

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fleetvet.bundle.archive import inspect_file
-from fleetvet.collect.arrivals import check_sources, listed_nodes
+from fleetvet.collect.arrivals import check_sources
 from fleetvet.collect.over_ssh import is_pattern, on_node
 from fleetvet.model.config import Config
 from fleetvet.model.config.operation import Verify
@@ -89,7 +89,7 @@ def _check_store(config: Config) -> str:
 def _find_sources(config: Config) -> str:
     check_sources(config)
     for pattern in filter(is_pattern, config.sources):
-        places = {node: on_node(pattern, node) for node in listed_nodes(config)}
+        places = {node: on_node(pattern, node) for node in config.listed_nodes}
         commands = {
             node: ssh_command(config.ssh.options, url, ["ls", "-d", path]) for node, (url, path) in places.items()
         }

@@ -4,7 +4,8 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from fleetvet.model.config.operation import Deeper, Depth, Part, Ssh, Verify
+from fleetvet.model.config.operation import Deeper, Ssh, Verify
+from fleetvet.model.parts import Depth, Part
 from fleetvet.support.commands import Deadline, NoAnswer, output_of, ssh_command
 from fleetvet.verify import remote
 from fleetvet.verify.request import BundleFile, Request, Tool, new_seed
@@ -22,7 +23,7 @@ class Job:
     part: Part | None = None  # None: the nightly test
     depth: Depth = "standard"
     passive: bool = False
-    since: float | None = None  # the node's last repair
+    since: float | None = None  # the node's last change or clearance
     seed: int = field(default_factory=new_seed)
 
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from fleetvet.diagnose.before_after import BEFORE_AFTER, Figure
+from fleetvet.model.incidents import Event
 from fleetvet.model.verdicts import Verdicts
-from fleetvet.records import name_device, worst_first
-from fleetvet.state.change import Change
+from fleetvet.records import name_device, verdict_of, worst_first
 from fleetvet.support.markup import markdown_table, markdown_text
 from fleetvet.support.nodesets import fold
 
@@ -16,25 +16,26 @@ MOST_NODES = 50
 
 @dataclass(frozen=True)
 class Answer:
-    change: Change
+    change: Event
     verdicts: Verdicts
     figures: list[Figure]
 
     def of(self, node: str) -> str:
         is_sound = self.verdicts.verdict[node] in ("pass", "warn")
-        return RETURN if is_sound and all(it.severity == "info" for it in self.verdicts.fleet_findings) else KEEP_OUT
+        return RETURN if is_sound and verdict_of(self.verdicts.fleet_findings) == "pass" else KEEP_OUT
 
     def nodes_to(self, answer: str) -> list[str]:
         return [node for node in self.verdicts.verdict if self.of(node) == answer]
 
     @property
     def sentences(self) -> list[str]:
-        return [f"{it.capitalize()}: {fold(nodes)}." for it in (KEEP_OUT, RETURN) if (nodes := self.nodes_to(it))]
+        answers = {answer: self.nodes_to(answer) for answer in (KEEP_OUT, RETURN)}
+        return [f"{answer.capitalize()}: {fold(nodes)}." for answer, nodes in answers.items() if nodes]
 
     @property
     def new_parts(self) -> list[str]:
-        found = self.verdicts.all_findings()
-        return [f"{it.node}: {it.message}." for it in found if it.check == BEFORE_AFTER and it.severity == "info"]
+        found = (finding for finding in self.verdicts.all_findings() if finding.check == BEFORE_AFTER)
+        return [f"{finding.node}: {finding.message}." for finding in found if finding.severity == "info"]
 
     def markdown(self) -> str:
         change, nodes = self.change, list(self.verdicts.verdict)
@@ -46,9 +47,9 @@ class Answer:
         for node in nodes[:MOST_NODES]:
             parts.append(f"## {markdown_text(node)}: {self.of(node)}\n")
             if findings := worst_first([*self.verdicts.findings[node], *self.verdicts.fleet_findings]):
-                rows = [(it.severity, it.message, it.action) for it in findings[:MOST_FIGURES]]
+                rows = [(finding.severity, finding.message, finding.action) for finding in findings[:MOST_FIGURES]]
                 parts.append(markdown_table(["Severity", "Finding", "What to do"], rows))
-            if own := sorted((it for it in self.figures if it.node == node), key=_oddness, reverse=True):
+            if own := sorted((figure for figure in self.figures if figure.node == node), key=_oddness, reverse=True):
                 header = ["Metric", "Device", "Before", "After", "Speed", "Peers"]
                 parts.append(markdown_table(header, map(_row, own[:MOST_FIGURES])))
             if len(own) > MOST_FIGURES:
@@ -58,11 +59,20 @@ class Answer:
         return "\n".join(parts)
 
 
-def _oddness(it: Figure) -> tuple[float, float]:
-    return it.loss or 0, abs(it.after / it.peers - 1) if it.peers else 0
+def _oddness(figure: Figure) -> tuple[float, float]:
+    return figure.loss or 0, abs(figure.after / figure.peers - 1) if figure.peers else 0
 
 
-def _row(it: Figure) -> list[str]:
-    before, after, peers = ("" if value is None else f"{value:,.6g}" for value in (it.before, it.after, it.peers))
-    speed = "" if it.loss is None else f"{-it.loss:+.1%}"
-    return [f"{it.benchmark}/{it.metric}", name_device(it.device_kind, it.device), before, after, speed, peers]
+def _row(figure: Figure) -> list[str]:
+    before, after, peers = (
+        "" if value is None else f"{value:,.6g}" for value in (figure.before, figure.after, figure.peers)
+    )
+    speed = "" if figure.loss is None else f"{-figure.loss:+.1%}"
+    return [
+        f"{figure.benchmark}/{figure.metric}",
+        name_device(figure.device_kind, figure.device),
+        before,
+        after,
+        speed,
+        peers,
+    ]

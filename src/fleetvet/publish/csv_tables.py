@@ -35,7 +35,7 @@ def verdicts_csv(results: Results, drain: Drain) -> str:
             verdict,
             "yes" if node in to_drain else "no",
             drained.get(node),
-            results.change_of(node),
+            results.novelty_of(node),
             results.diagnosis.peer_group.get(node),
             rack.get(node),
             results.time_of(node),
@@ -47,7 +47,8 @@ def verdicts_csv(results: Results, drain: Drain) -> str:
 
 
 def findings_csv(results: Results) -> str:
-    return _csv(_FINDING_COLUMNS, map(attrgetter(*_FINDING_COLUMNS), results.verdicts.all_findings()))
+    rows = map(attrgetter(*_FINDING_COLUMNS), results.verdicts.all_findings())
+    return _csv(_FINDING_COLUMNS, ((*row, ",".join(group), "yes" if is_old else "no") for *row, group, is_old in rows))
 
 
 def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

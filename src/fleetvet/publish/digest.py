@@ -19,10 +19,10 @@ class Digest:
     files: list[str]
 
 
-def digest_of(results: Results, out: str, files: list[str]) -> Digest:
+def digest_of(results: Results, out: str, files: list[str], problems: list[str]) -> Digest:
     verdicts = results.verdicts
     rows = [(node, verdicts.verdict[node], causes) for node, causes in list(results.causes.items())[:MOST_ROWS]]
-    notes = [f"Fleet ({it.severity}): {it.message}" for it in verdicts.fleet_findings[:MOST_ROWS]]
+    notes = [f"Fleet ({finding.severity}): {finding.message}" for finding in verdicts.fleet_findings[:MOST_ROWS]]
     notes += filter(None, [results.drain_withheld, *results.notes])
     if results.answer:
         notes += [*results.answer.new_parts[:MOST_ROWS], f"Stored as run {results.run}. Before and after: summary.md."]
@@ -30,4 +30,5 @@ def digest_of(results: Results, out: str, files: list[str]) -> Digest:
         notes.append(f"Stored as run {results.run}, with baseline proposal {results.proposal_number}.")
     elif results.run:
         notes.append(f"Stored as run {results.run}. No node was left to propose a baseline from.")
+    notes += problems
     return Digest(verdicts.headline, verdicts.exit_status, rows, len(results.causes) - len(rows), notes, out, files)

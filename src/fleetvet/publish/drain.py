@@ -25,7 +25,8 @@ class Drain:
 
 def drain_of(results: Results) -> Drain:
     failing = results.verdicts.nodes_with("fail")
-    nodes = [] if results.drain_withheld else [node for node in failing if node not in results.already_drained]
+    left_out = {*results.already_drained, *results.withheld}
+    nodes = [] if results.drain_withheld else [node for node in failing if node not in left_out]
     fits = {node: is_plain(node) and _is_one_name(node) for node in nodes}
     return Drain(
         nodes,

@@ -1,4 +1,4 @@
-"""The publish stage: the files of a run. `folder.py` puts them in the place of the last run's."""
+"""The files of a run. `folder.py` puts them in the place of the last run's."""
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -61,7 +61,7 @@ def _verdicts_json(results: Results, drain: Drain, files: list[str], baselines: 
     per_node = {
         node: {
             "causes": results.causes.get(node, []),
-            "change": results.change_of(node),
+            "change": results.novelty_of(node),
             "peer_group": results.diagnosis.peer_group.get(node),
             "measured_at": results.time_of(node),
         }

@@ -36,8 +36,8 @@ def _details(results: Results) -> Iterator[str]:
     yield from _section(
         "The fleet",
         ["Severity", "Finding", "What to do"],
-        [it for it in results.verdicts.fleet_findings if not it.waiver],
-        lambda it: (it.severity, it.message, it.action),
+        [finding for finding in results.verdicts.fleet_findings if not finding.waiver],
+        lambda finding: (finding.severity, finding.message, finding.action),
     )
     yield from _section(
         "Nodes that do not pass",
@@ -46,7 +46,7 @@ def _details(results: Results) -> Iterator[str]:
         lambda node: (
             node,
             verdict[node],
-            results.change_of(node) or "",
+            results.novelty_of(node) or "",
             age_of(node),
             ". ".join(results.causes[node]),
         ),
@@ -63,13 +63,13 @@ def _details(results: Results) -> Iterator[str]:
         sorted(carried, key=lambda node: results.measured_at.get(node, results.as_of)),
         lambda node: (node, verdict[node], age_of(node)),
     )
-    if recovered := [node for node, change in results.changes.items() if change == "recovered"]:
+    if recovered := [node for node, novelty in results.novelty.items() if novelty == "recovered"]:
         yield f"## Recovered\n\n{markdown_text(fold(recovered))}\n"
     yield from _section(
         "Waived",
         ["Node", "Finding", "Reason"],
-        [it for it in results.verdicts.all_findings() if it.waiver],
-        lambda it: (it.node or "the fleet", it.message, it.waiver),
+        [finding for finding in results.verdicts.all_findings() if finding.waiver],
+        lambda finding: (finding.node or "the fleet", finding.message, finding.waiver),
     )
     yield from _section("Files that no reader knows", ["File"], results.ignored_files, lambda path: (path,))
 

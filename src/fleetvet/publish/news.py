@@ -10,8 +10,10 @@ def news_of(results: Results) -> str:
     """Empty on a quiet night. Someone waits for the answer after a change, so that is always news."""
     verdicts = results.verdicts
     bad = verdicts.nodes_with("fail", "unknown")
-    told = bad if results.answer else [node for node in bad if results.changes[node] == "new"]
-    lines = [f"Fleet: {it.message}" for it in verdicts.fleet_findings if verdict_of([it]) != "pass"][:MOST_LINES]
+    told = bad if results.answer else [node for node in bad if results.novelty[node] == "new"]
+    lines = [f"Fleet: {finding.message}" for finding in verdicts.fleet_findings if verdict_of([finding]) != "pass"][
+        :MOST_LINES
+    ]
     lines += [f"{node} ({verdicts.verdict[node]}): {'. '.join(results.causes[node][:2])}" for node in told[:MOST_LINES]]
     if len(told) > MOST_LINES:
         lines.append(f"And {len(told) - MOST_LINES:,} more nodes.")

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, get_args
+from typing import Literal, get_args
 
 from fleetvet.diagnose.diagnosis import Diagnosis
 from fleetvet.diagnose.folding import causes_of
@@ -12,18 +12,16 @@ from fleetvet.diagnose.past import Past
 from fleetvet.diagnose.summaries import Summaries
 from fleetvet.model.baseline import Proposal
 from fleetvet.model.fleet import Fleet
+from fleetvet.model.incidents import State
 from fleetvet.model.verdicts import Verdicts
+from fleetvet.publish.answer import Answer
 from fleetvet.records import counted
-from fleetvet.state.layers import newest_tests
-from fleetvet.state.recurring import Change, changes
+from fleetvet.state.carry import Attendance
+from fleetvet.state.judging import is_too_many
+from fleetvet.support.nodesets import fold
+from fleetvet.support.times import age
 
-if TYPE_CHECKING:
-    from fleetvet.publish.answer import Answer
-    from fleetvet.state.carry import Attendance
-
-# When more than this share of such a fleet fails anew, the test is the likelier fault.
-MOST_NEW_FAILURES = 0.25
-SMALLEST_GUARDED_FLEET = 8
+Novelty = Literal["new", "still bad", "recovered"]
 
 
 @dataclass(frozen=True)
@@ -37,8 +35,10 @@ class Results:
     run: str | None = None  # in the store
     proposal_number: int | None = None
     already_drained: dict[str, str] = field(default_factory=dict)  # by node, the scheduler's reason
-    attendance: "Attendance | None" = None  # of a run that carries verdicts over
-    answer: "Answer | None" = None  # of a run after a change
+    attendance: Attendance | None = None  # of a run that carries verdicts over
+    answer: Answer | None = None  # of a run after a change
+    state_before: State = field(default_factory=State)
+    withheld: list[str] = field(default_factory=list)  # failing nodes that stay off the drain list
 
     @property
     def verdicts(self) -> Verdicts:
@@ -53,13 +53,21 @@ class Results:
         }
 
     @cached_property
-    def changes(self) -> dict[str, Change]:
-        return changes(self.verdicts, self.past)
+    def novelty(self) -> dict[str, Novelty]:
+        """For the nodes that are, or last were, `fail` or `unknown`. Going from `unknown` to `fail` is new."""
+        found: dict[str, Novelty] = {}
+        for node, verdict in self.verdicts.verdict.items():
+            was = self.state_before.node(node).verdict
+            if verdict in ("fail", "unknown"):
+                found[node] = "still bad" if was in ("fail", verdict) else "new"
+            elif was in ("fail", "unknown"):
+                found[node] = "recovered"
+        return found
 
     @cached_property
     def measured_at(self) -> dict[str, datetime]:
         """Of each node's newest evidence."""
-        return {node: datetime.fromtimestamp(int(time), UTC) for node, time in newest_tests(self.fleet).items() if time}
+        return {node: datetime.fromtimestamp(int(time), UTC) for node, time in self.fleet.tested_at.items() if time}
 
     @cached_property
     def ignored_files(self) -> list[str]:
@@ -67,39 +75,37 @@ class Results:
 
     @cached_property
     def drain_withheld(self) -> str | None:
-        """Why no drain list is proposed."""
-        total = len(self.verdicts.verdict)
-        anew = sum(self.changes[node] == "new" for node in self.verdicts.nodes_with("fail"))
-        if total < SMALLEST_GUARDED_FLEET or anew <= MOST_NEW_FAILURES * total:
+        """Why no drain list is proposed. A few withheld nodes do not keep others off it."""
+        held, total = len(self.withheld), len(self.verdicts.verdict)
+        if not held or (held < len(self.verdicts.nodes_with("fail")) and not is_too_many(held, total)):
             return None
         return (
-            f"The drain list is withheld: {anew} of {counted(total, 'node')} fail anew, more than a quarter. "
-            "The test, the rules or the baseline are the likelier fault."
-        )
+            f"The drain list is withheld: {held} of {counted(total, 'node')} are unconfirmed, since more than a "
+            "quarter failed anew at once. The test, the rules or the baseline are the likelier fault."
+        ) + " Newer evidence confirms them, and so does fleetvet release." * bool(self.run)
 
     @property
     def notes(self) -> list[str]:
         """Sentences about the run as a whole, for the top of each report."""
         if self.answer:
             return self.answer.sentences
-        attendance = [f"{self.attendance}."] if self.attendance else []
+        notes = [f"{self.attendance}."] if self.attendance else []
+        if self.withheld and not self.drain_withheld:
+            notes.append(f"Off the drain list until newer evidence confirms them: {fold(self.withheld)}.")
         if not self.past.runs:
-            return attendance
-        counts = Counter(self.changes.values())
-        told = ", ".join(f"{counts[change]} {change}" for change in get_args(Change))
-        return [*attendance, f"Since the last run: {told}."]
+            return notes
+        counts = Counter(self.novelty.values())
+        told = ", ".join(f"{counts[kind]} {kind}" for kind in get_args(Novelty))
+        return [*notes, f"Since the last run: {told}."]
 
-    def change_of(self, node: str) -> Change | None:
+    def novelty_of(self, node: str) -> Novelty | None:
         """None in a first run, where every fault would be new."""
-        return self.changes.get(node) if self.past.runs else None
+        return self.novelty.get(node) if self.past.runs else None
 
     def time_of(self, node: str) -> str | None:
         """Of its newest evidence, in ISO 8601."""
         return self.measured_at[node].isoformat() if node in self.measured_at else None
 
     def age_of(self, node: str) -> str:
-        """Of its newest evidence, such as "3 h"."""
-        if node not in self.measured_at:
-            return ""
-        hours = max(0, (self.as_of - self.measured_at[node]).total_seconds()) / 3600
-        return f"{hours:.0f} h" if hours < 48 else f"{hours / 24:.0f} d"
+        """Of its newest evidence."""
+        return age(self.measured_at[node], self.as_of) if node in self.measured_at else ""

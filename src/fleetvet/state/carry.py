@@ -1,17 +1,18 @@
-"""Each node's latest evidence within the age limit, and since its last repair."""
+"""Each node's latest evidence within the age limit, and since its last change."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import datetime
 
 from fleetvet.model.config import Config
+from fleetvet.model.faults import LAUNCH
 from fleetvet.model.fleet import Fleet
-from fleetvet.model.selection import only_evidence, with_results
-from fleetvet.nodes.dispatch import LAUNCH
+from fleetvet.model.incidents import NEVER, State, time_at
+from fleetvet.model.layers import overlay
+from fleetvet.model.selection import only_evidence, only_nodes, with_results
+from fleetvet.model.verify_result import VERIFIED
 from fleetvet.records import Evidence, Finding, Severity
-from fleetvet.state.layers import VERIFIED, is_test, overlay
-
-AGE = "age"
+from fleetvet.support.nodesets import is_plain
 
 
 @dataclass(frozen=True)
@@ -23,67 +24,73 @@ class Attendance:
     overdue: list[str] = field(default_factory=list)
     unreachable: list[str] = field(default_factory=list)
 
+    def of(self, nodes: Collection[str]) -> "Attendance":
+        return Attendance(*([node for node in own if node in nodes] for own in vars(self).values()))
+
     def __str__(self) -> str:
         counts = f"{len(self.tested):,} tested, {len(self.carried_over):,} carried over, {len(self.overdue):,} overdue"
         return counts + (f", {len(self.unreachable):,} gave no answer" if self.unreachable else "")
 
 
 @dataclass(frozen=True)
-class Limits:
-    oldest: float  # seconds since the epoch
-    repairs: Mapping[str, float]
-    failed: Sequence[Finding] = ()  # what stood against each node when it was last judged
+class Cutoff:
+    """Evidence counts if it is young enough, and newer than its node's last change or clearance."""
 
-    def admit(self, item: Evidence) -> bool:
+    state: State
+    oldest: datetime
+
+    def counts(self, item: Evidence) -> bool:
         if item.status != "complete" and not item.measured_at:  # a file that is absent has no time
             return True
-        return item.measured_at >= max(self.oldest, self.repairs.get(item.node or "", 0))
+        return time_at(item.measured_at) >= max(self.oldest, self.state.node(item.node or "").counts_from)
+
+
+def still_expected(state: State, config: Config) -> list[str]:
+    """Without a list of nodes: those whose results still counted in the last nightly run."""
+    recent = (name for name, node in state.nodes.items() if node.tested_at >= state.as_of - config.max_age)
+    return [] if config.listed_nodes else [name for name in recent if is_plain(name)]
 
 
 def carry_over(
-    tonight: Fleet, stored: Fleet, config: Config, limits: Limits, left_out: Mapping[str, str], age_tonight: bool
+    tonight: Fleet, stored: Fleet, config: Config, cutoff: Cutoff, left_out: Mapping[str, str], any_age: bool
 ) -> tuple[Fleet, Attendance]:
-    """`left_out` says why a node was not tested. Without `age_tonight`, the files that were read count at any age."""
-    fresh = only_evidence(tonight, (limits if age_tonight else replace(limits, oldest=0)).admit)
-    fleet = overlay(fresh, only_evidence(stored, limits.admit), limits.failed)
-    verified = set(config.verified_nodes)
+    """`left_out` says why a node was not tested. With `any_age`, tonight's files are never too old."""
+    fresh = only_evidence(tonight, (replace(cutoff, oldest=NEVER) if any_age else cutoff).counts)
+    fleet, verified = overlay(fresh, only_nodes(stored, tonight.nodes)), set(config.verified_nodes)
 
-    def tests_in(evidence: list[Evidence]) -> list[Evidence]:
-        return [it for it in evidence if is_test(it) and (it.reader == VERIFIED or it.node not in verified)]
+    def tests_in(fleet: Fleet) -> list[Evidence]:
+        return [one for one in fleet.evidence if one.is_test and (one.reader == VERIFIED or one.node not in verified)]
 
-    known = {(it.node, it.reader, round(it.measured_at, 3)) for it in stored.evidence}
-    judged = {it.node for it in tests_in(fleet.evidence)}
-    new = {it.node for it in tests_in(fresh.evidence) if (it.node, it.reader, round(it.measured_at, 3)) not in known}
-    silent = {it.node for it in fresh.findings if it.check in (LAUNCH, "collect") and it.severity == "unknown"}
-    last = {
-        it.node: it for it in sorted(tests_in([*stored.evidence, *tonight.evidence]), key=lambda it: it.measured_at)
-    }
-    refused = {it.node: it for it in with_results(tonight) if not limits.admit(it)} if fresh is not tonight else {}
+    known = {(item.node, item.reader, round(item.measured_at, 3)) for item in stored.evidence}
+    judged = {item.node for item in tests_in(fleet)}
+    new = {item.node for item in tests_in(fresh) if (item.node, item.reader, round(item.measured_at, 3)) not in known}
+    silent = {one.node for one in fresh.findings if one.check in (LAUNCH, "collect") and one.severity == "unknown"}
+    refused = {one.node: one for one in with_results(tonight) if not cutoff.counts(one)} if fresh is not tonight else {}
+
+    def why(at: datetime) -> str:
+        cause = f"more than {config.max_age_days:g} days ago" if at < cutoff.oldest else "before the node's last change"
+        return f"they are from {at:%Y-%m-%d}, {cause}"
 
     attendance, findings = Attendance(), []
-    for node in fleet.nodes:
-        if node in silent:
-            attendance.unreachable.append(node)
-        elif node in judged:
-            (attendance.tested if node in new else attendance.carried_over).append(node)
-            if (item := refused.get(node)) and item.measured_at < limits.oldest and age_tonight:
-                findings.append(_finding(node, "warn", f"{item.path} does not count: {_why(item, config, limits)}"))
+    for name in fleet.nodes:
+        node, old_file = cutoff.state.node(name), refused.get(name)
+        file_time = time_at(old_file.measured_at) if old_file else NEVER
+        if name in silent:
+            attendance.unreachable.append(name)
+        elif name in judged:
+            (attendance.tested if name in new else attendance.carried_over).append(name)
+            if old_file and file_time < cutoff.oldest and not any_age:
+                findings.append(_finding(name, "warn", f"{old_file.path} does not count: {why(file_time)}"))
         else:
-            attendance.overdue.append(node)
-            why = f"its last results do not count: {_why(last[node], config, limits)}" if node in last else None
-            why = why or f"it has no results from the last {config.max_age_days:g} days"
-            tonight_why = f"; not tested now, since {left_out[node]}" if node in left_out else ""
-            findings.append(_finding(node, "unknown", f"overdue: {why}{tonight_why}"))
+            attendance.overdue.append(name)
+            last = node.verified_at if name in verified else max(node.tested_at, file_time)
+            message = f"it has no results from the last {config.max_age_days:g} days"
+            if old_file or NEVER < last < max(cutoff.oldest, node.counts_from):
+                message = f"its last results do not count: {why(max(last, file_time))}"
+            message += f"; not tested now, since {left_out[name]}" if name in left_out else ""
+            findings.append(_finding(name, "unknown", f"overdue: {message}"))
     return replace(fleet, findings=[*fleet.findings, *findings]), attendance
 
 
-def _why(item: Evidence, config: Config, limits: Limits) -> str:
-    when = f"they are from {datetime.fromtimestamp(max(item.measured_at, 0), UTC):%Y-%m-%d}"
-    if item.measured_at < limits.oldest:
-        return f"{when}, more than {config.max_age_days:g} days ago"
-    return f"{when}, before the node's repair"
-
-
 def _finding(node: str, severity: Severity, message: str) -> Finding:
-    action = "Free the node for a test."
-    return Finding(node=node, check=AGE, severity=severity, message=message, action=action)
+    return Finding(node=node, check="age", severity=severity, message=message, action="Free the node for a test.")

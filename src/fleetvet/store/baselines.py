@@ -70,10 +70,10 @@ def number_proposal(store: Store, run: str, as_of: datetime, within: float | Non
         return None
     groups = {group: baseline.nodes for group, baseline in proposal.items()}
     record = {"run": run, "as_of": as_of.isoformat(), "groups": groups}
-    number = store.append("baselines", record, same=lambda it: it["run"] == run)
+    number = store.append("baselines", record, same=lambda other: other["run"] == run)
     damage: list[Damaged] = []
     # Changes are measured from the last baseline that was not adopted this way, or small ones would add up.
-    anchors = _by_group([it for it in store.records("promotions", damage) if it["how"] != WITHIN_LIMIT])
+    anchors = _by_group([record for record in store.records("promotions", damage) if record["how"] != WITHIN_LIMIT])
     if damage:  # what is in force is not known, and tonight's figures must not take its place unseen
         return number
     promote(store, number, [group for group in proposal if group not in anchors], PROVISIONAL, as_of)
@@ -87,8 +87,8 @@ def number_proposal(store: Store, run: str, as_of: datetime, within: float | Non
 
 def finish_numbering(store: Store) -> None:
     """For runs that were killed just after their commit. Else the night after a first one would have no baseline."""
-    last = max((it["run"] for it in store.records("baselines", [])), default="")
-    for run in store.runs_to_recall():
+    last = max((record["run"] for record in store.records("baselines", [])), default="")
+    for run in store.runs():
         if run >= last:
             with suppress(Damaged):
                 number_proposal(store, run, time_of(run), None)
@@ -100,4 +100,4 @@ def _proposal_of(store: Store, run: str, name: str = "the proposal") -> Proposal
 
 
 def _by_group(promotions: Sequence[Document]) -> dict[str, Document]:
-    return {group: it for it in promotions for group in it.get("together") or [it["group"]]}
+    return {group: record for record in promotions for group in record.get("together") or [record["group"]]}

@@ -1,14 +1,13 @@
 """What the store's JSON files must hold. One that holds less is damaged; more is allowed."""
 
-from datetime import datetime
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
+from fleetvet.model.incidents import Event, Time
 from fleetvet.records import Finding
 
 Document = dict[str, Any]
-Time = Annotated[datetime, Meta(tz=True)]
 
 
 class Failure(Struct):
@@ -18,12 +17,14 @@ class Failure(Struct):
 
 
 class Manifest(Struct):
+    format: int
     kind: str
-    as_of: Time
     ended: Time
     attendance: str | None  # of a run that holds all that it carried over
-    correctness_failures: list[Failure]
+    config: Document = {}
     parts: int | None = None  # the number of its files of measurements
+    carried_from: list[str] | None = None  # the runs whose evidence it took over; in format 1, all before it
+    correctness_failures: list[Failure] = []  # in format 1
 
 
 class Counts(Struct):
@@ -46,21 +47,6 @@ class Promotion(Struct):
     together: list[str] = []  # all the groups that were promoted at once
 
 
-class Clearance(Struct):
-    nodes: list[str]
-    reason: str
-    at: Time
-    by: str
-
-
-class Change(Clearance):
-    part: str
-    run: str
-
-
-RECORDS: dict[str, type[Struct]] = {
-    "baselines": Baseline,
-    "promotions": Promotion,
-    "clearances": Clearance,
-    "changes": Change,
-}
+EVENTS = ("change", "clearance", "retirement", "release", "failure")  # each has a folder, named in the plural
+RECORDS: dict[str, type[Struct]] = {"baselines": Baseline, "promotions": Promotion}
+RECORDS |= {f"{kind}s": Event for kind in EVENTS}

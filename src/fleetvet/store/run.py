@@ -1,6 +1,6 @@
-"""One run's folder: what each stage writes there, and reading it back."""
+"""One run's folder: what the stages write there, and reading it back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -9,17 +9,16 @@ import pyarrow as pa
 
 from fleetvet.diagnose.diagnosis import Diagnosis
 from fleetvet.diagnose.scores import Scores, Subject
-from fleetvet.diagnose.summaries import STATISTICS, RuleRow, Summaries
+from fleetvet.diagnose.summaries import Summaries
 from fleetvet.model.baseline import GroupBaseline, Proposal
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.matrix import Cells, Filling, no_values
-from fleetvet.model.verdicts import Verdicts
-from fleetvet.records import Attribute, Evidence
+from fleetvet.records import Attribute, Evidence, Finding, Hardware
 from fleetvet.store import tables
+from fleetvet.store.format_1 import with_new_columns
 from fleetvet.store.store import Store
-from fleetvet.store.tables import findings_in, findings_table, repeat_rows, rows_of, table_of
+from fleetvet.store.tables import findings_table, microseconds, repeat_rows, rows_of, table_of
 from fleetvet.support.arrays import Indices, numbers_of
-from fleetvet.support.errors import InputError
 from fleetvet.support.parallel import compute_here
 
 
@@ -39,16 +38,18 @@ class RunFolder:
     def read(self, name: str, columns: list[str] | None = None, categories: list[str] | None = None) -> pa.Table:
         return self.store.read_table(f"{self.folder}/{name}.parquet", columns, categories)
 
+    def _read_whole(self, name: str) -> pa.Table:
+        return with_new_columns(name, self.read(name))
+
     def write_fleet(self, fleet: Fleet) -> None:
         nodes = table_of(tables.NODES, zip(fleet.nodes))
         keys = table_of(tables.KEYS, ((text, *key) for text, key in zip(fleet.keys, fleet.parsed, strict=True)))
-        evidence = (
-            (number, *item[:3], round(item.measured_at * 1e6), *item[4:]) for number, item in enumerate(fleet.evidence)
-        )
+        evidence = [(n, *item[:3], microseconds(item.measured_at), *item[4:]) for n, item in enumerate(fleet.evidence)]
+        attributes = [(*fact[:-1], microseconds(fact.measured_at)) for fact in fleet.attributes]
         self.write("nodes", nodes)
         self.write("keys", keys.append_column("nodes", pa.array(fleet.matrix.holders(), pa.int32())))
         self.write("evidence", table_of(tables.EVIDENCE, evidence))
-        self.write("attributes", table_of(tables.ATTRIBUTES, fleet.attributes))
+        self.write("attributes", table_of(tables.ATTRIBUTES, attributes))
         self.write("reader_findings", findings_table(fleet.findings))
 
         def write_part(number: int) -> None:
@@ -60,21 +61,26 @@ class RunFolder:
         compute_here(write_part, range(fleet.matrix.chunk_count))
 
     def read_evidence(self) -> list[Evidence]:
-        return [
-            Evidence(node, path, reader, moment.timestamp(), status, proves, tuple(group))
-            for _, node, path, reader, moment, status, proves, group in rows_of(tables.EVIDENCE, self.read("evidence"))
-        ]
+        rows = rows_of(tables.EVIDENCE, self._read_whole("evidence"))
+        return [Evidence._make((*row[1:7], tuple(row[7]), *row[8:])) for row in rows]
+
+    def read_findings(self, name: str = "findings") -> list[Finding]:
+        rows = self._read_whole(name).drop_columns("run").to_pylist()
+        return [Finding(**row | {"group": tuple(row.get("group", ()))}) for row in rows]
 
     def read_fleet(self) -> Fleet:
+        """With no values, if its measurements were pruned."""
         nodes, key_table = self.read("nodes")["node"].to_pylist(), self.read("keys")
         keys = key_table["key"].to_pylist()
         evidence, parts = self.read_evidence(), self.store.files(f"{self.folder}/measurements")
-        if nodes and not parts:
-            raise InputError(f"{self.store.url}/{self.folder}: its measurements are gone")
-        attributes = [Attribute(*row) for row in rows_of(tables.ATTRIBUTES, self.read("attributes"))]
+        facts = rows_of(tables.ATTRIBUTES, self._read_whole("attributes"))
+        attributes = [
+            Attribute(node, name, value, device, kind, hardware and Hardware(**hardware), time)
+            for node, name, value, device, kind, hardware, time in facts
+        ]
         # The counts only choose how the values are held, so a run can do without them.
         holders = key_table["nodes"].to_numpy() if "nodes" in key_table.column_names else np.full(len(keys), len(nodes))
-        filling, findings = Filling(len(nodes), holders), findings_in(self.read("reader_findings"))
+        filling, findings = Filling(len(nodes), holders), self.read_findings("reader_findings")
         fleet = Fleet(nodes, keys, no_values(len(nodes)), evidence, attributes, findings)
         column_of, first_evidence = {key: column for column, key in enumerate(keys)}, fleet.first_evidence
 
@@ -91,18 +97,10 @@ class RunFolder:
         self.write("summaries", tables.summaries_table(summaries))
         self.write("rule_summaries", table_of(tables.RULE_SUMMARIES, summaries.rule_rows))
 
-    def read_summaries(self) -> Summaries:
-        table = self.read("summaries")
-        statistics = np.column_stack([table[name].to_numpy() for name in STATISTICS])
-        rule_rows = [RuleRow(*row) for row in rows_of(tables.RULE_SUMMARIES, self.read("rule_summaries"))]
-        return Summaries(table["key"].to_pylist(), statistics, rule_rows)
-
     def write_diagnosis(self, diagnosis: Diagnosis, as_of: datetime, measured_at: Mapping[str, float]) -> None:
         verdicts, scores = diagnosis.verdicts, diagnosis.scores
-        moment = as_of.astimezone(UTC)
-        micros = {node: round(seconds * 1e6) for node, seconds in measured_at.items()}
         rows = (
-            (node, verdict, diagnosis.peer_group.get(node), moment, micros.get(node))
+            (node, verdict, diagnosis.peer_group.get(node), as_of.astimezone(UTC), microseconds(measured_at.get(node)))
             for node, verdict in verdicts.verdict.items()
         )
         self.write("verdicts", table_of(tables.VERDICTS, rows))
@@ -111,19 +109,17 @@ class RunFolder:
         columns |= repeat_rows(table_of(tables.SUBJECTS, scores.subjects), scores.subject)
         self.write("scores", pa.table(columns | {"score": scores.score, "track": scores.track}))
 
-    def read_diagnosis(self) -> Diagnosis:
-        nodes = self.read("nodes")["node"].to_pylist()
-        groups = {node: group for node, _, group, *_ in rows_of(tables.VERDICTS, self.read("verdicts")) if group}
+    def read_scores(self, fleet: Fleet) -> Scores:
         table = self.read("scores")
         # A subject's scores lie together.
         described = table.select(tables.SUBJECTS.names).to_pandas().fillna({"device_kind": "", "device": -1})
         starts = (described != described.shift()).any(axis=1).to_numpy()
         subjects = [Subject(*row) for row in rows_of(tables.SUBJECTS, table.filter(starts))]
-        rows = _numbered(table["node"].dictionary_encode(), {node: row for row, node in enumerate(nodes)})
-        scores = Scores(
-            nodes, subjects, rows, starts.cumsum() - 1, table["score"].to_numpy(), table["track"].to_numpy()
-        )
-        return Diagnosis(Verdicts.of(nodes, findings_in(self.read("findings"))), scores, groups)
+        rows, values = _numbered(table["node"].dictionary_encode(), fleet.row_of), table["score"].to_numpy()
+        return Scores(fleet.nodes, subjects, rows, starts.cumsum() - 1, values, table["track"].to_numpy())
+
+    def write_figures(self, figures: Iterable[Sequence[object]]) -> None:
+        self.write("before_after", table_of(tables.BEFORE_AFTER, figures))
 
     def write_proposal(self, proposal: Proposal) -> None:
         rows = (
@@ -148,5 +144,5 @@ class RunFolder:
 
 def _numbered(column: pa.ChunkedArray, number_of: dict[str, int]) -> Indices:
     """Of a dictionary column."""
-    parts = [numbers_of(it.dictionary.to_pylist(), number_of)[it.indices.to_numpy()] for it in column.chunks]
+    parts = [numbers_of(one.dictionary.to_pylist(), number_of)[one.indices.to_numpy()] for one in column.chunks]
     return np.concatenate([np.empty(0, dtype=np.intp), *parts])

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from fleetvet.model.config import Config
 from fleetvet.store.baselines import finish_numbering
-from fleetvet.store.files import VANISHED
-from fleetvet.store.stages import Run, abandon, begin
+from fleetvet.store.run import RunFolder
 from fleetvet.store.store import NoStore, Store
 from fleetvet.support.atomic import write_text
 from fleetvet.support.errors import InputError
@@ -19,37 +18,35 @@ from fleetvet.support.urls import is_url, redact
 
 
 @contextmanager
-def running(kind: str, config: Config, as_of: datetime, home: Path, deployed: bool = False) -> Iterator[Run]:
+def running(config: Config, as_of: datetime, home: Path | None) -> Iterator[RunFolder]:
     """`home` is a folder of this machine's own that lasts from run to run."""
-    if store := _used_store(config):
+    if used := _used_store(config):
         _leave_notes(config, home)
-        finish_numbering(store)
+        finish_numbering(used)
     else:
         _refuse_to_forget(config, home)
-    run = begin(kind, config, as_of, deployed)
+    store = used or Store(config.store, create=True)
+    run = store.begin_run(as_of)
     try:
-        yield run
-    except BaseException as error:
-        with suppress(InputError):  # the store may be what broke
-            abandon(run)
-        if isinstance(error, NoStore):
-            raise InputError(f"{redact(config.store)}: {VANISHED}") from error
+        yield RunFolder(store, run, store.pending(run))
+    except BaseException:
+        store.abandon(run)
         raise
     finally:
         with suppress(InputError):
-            if not store and _used_store(config):
+            if not used and _used_store(config):
                 _leave_notes(config, home)
 
 
 def _used_store(config: Config) -> Store | None:
     with suppress(NoStore):
         store = Store(config.store)
-        if store.files("runs") or store.files("baselines"):
+        if any(map(store.files, ("runs", "baselines", "failures"))):
             return store
     return None
 
 
-def _refuse_to_forget(config: Config, home: Path) -> None:
+def _refuse_to_forget(config: Config, home: Path | None) -> None:
     """Deleting both the store and the output folder is a fresh start, unless their file system went with them."""
     in_out, at_home = _notes(config, home)
     signs, cause = [in_out] if in_out.exists() else [], "is its file system mounted?"
@@ -59,11 +56,11 @@ def _refuse_to_forget(config: Config, home: Path) -> None:
     if signs and not _used_store(config):  # another first run may have ended meanwhile
         raise InputError(
             f"{redact(config.store)}: the store of earlier runs has vanished; {cause} A new one would forget open "
-            f"failures and the baseline. To start one all the same, delete {' and '.join(map(str, signs))}"
+            f"incidents and the baseline. To start one all the same, delete {' and '.join(map(str, signs))}"
         )
 
 
-def _leave_notes(config: Config, home: Path) -> None:
+def _leave_notes(config: Config, home: Path | None) -> None:
     """Outside the store, since they must outlast it."""
     path = Path(config.store.removeprefix("file://"))
     mount = "/" if is_url(config.store.removeprefix("file://")) else _mount_of(path.resolve())
@@ -74,9 +71,9 @@ def _leave_notes(config: Config, home: Path) -> None:
             write_text(note, text)
 
 
-def _notes(config: Config, home: Path) -> tuple[Path, Path]:
+def _notes(config: Config, home: Path | None) -> tuple[Path, Path]:
     name = f".fleetvet-store-{hashlib.sha256(os.fsencode(redact(config.store).rstrip('/'))).hexdigest()[:12]}"
-    return Path(config.out, name), home / name
+    return Path(config.out, name), Path(home or config.out, name)
 
 
 def _mount_of(path: Path) -> str:

@@ -25,12 +25,21 @@ EVIDENCE = pa.schema(
         ("status", _TEXT),
         ("proves_correct", pa.bool_()),
         ("group", pa.list_(_TEXT)),
+        ("passive", pa.bool_()),
+        ("command", _TEXT),
     ]
 )
-ATTRIBUTES = pa.schema([("node", _TEXT), ("name", _TEXT), ("value", _TEXT), ("device", _WHOLE), ("device_kind", _TEXT)])
-_FINDING_TYPES = {"device": _WHOLE, "metric_count": _WHOLE} | dict.fromkeys(
-    ("value", "reference", "deviation", "loss"), _REAL
+_HARDWARE = pa.struct([("gpu_count", _WHOLE), ("gpu_model", _TEXT), ("host", _TEXT)])
+ATTRIBUTES = pa.schema(
+    [
+        *[(name, _TEXT) for name in ("node", "name", "value")],
+        *reversed(_DEVICE),
+        ("hardware", _HARDWARE),
+        ("measured_at", _TIME),
+    ]
 )
+_FINDING_TYPES = {"device": _WHOLE, "metric_count": _WHOLE, "group": pa.list_(_TEXT), "still_open": pa.bool_()}
+_FINDING_TYPES |= dict.fromkeys(("value", "reference", "deviation", "loss"), _REAL)
 FINDINGS = pa.schema([(field.name, _FINDING_TYPES.get(field.name, _TEXT)) for field in fields(Finding)])
 VERDICTS = pa.schema(
     [("node", _TEXT), ("verdict", _TEXT), ("peer_group", _TEXT), ("as_of", _TIME), ("measured_at", _TIME)]
@@ -56,7 +65,18 @@ def table_of(schema: pa.Schema, rows: Iterable[Sequence[Any]]) -> pa.Table:
 
 
 def rows_of(schema: pa.Schema, table: pa.Table) -> Iterable[tuple[Any, ...]]:
-    return zip(*(table[name].to_pylist() for name in schema.names), strict=True)
+    """Times are in seconds since the epoch."""
+    return zip(*(_as_list(table[name]) for name in schema.names), strict=True)
+
+
+def _as_list(column: pa.ChunkedArray) -> list[Any]:
+    if column.type != _TIME:
+        return list(column.to_pylist())
+    return [micros and micros / 1e6 for micros in column.cast(pa.int64()).to_pylist()]
+
+
+def microseconds(seconds: float | None) -> int | None:
+    return None if seconds is None else round(seconds * 1e6)
 
 
 def repeat_rows(table: pa.Table, rows: Any) -> dict[str, pa.Array]:
@@ -75,10 +95,6 @@ def with_run(run: str, table: pa.Table) -> pa.Table:
 def findings_table(findings: Iterable[Finding]) -> pa.Table:
     names = FINDINGS.names
     return table_of(FINDINGS, ([getattr(finding, name) for name in names] for finding in findings))
-
-
-def findings_in(table: pa.Table) -> list[Finding]:
-    return [Finding(**row) for row in table.drop_columns("run").to_pylist()]
 
 
 def summaries_table(summaries: Summaries) -> pa.Table:

@@ -39,3 +39,12 @@ def open_filesystem(location: str) -> tuple[Any, str]:
     except Exception as error:  # each back end has errors of its own
         raise InputError(f"{redact(location)}: {error}") from error
     return fs, path
+
+
+def redact_all(value: Any) -> Any:
+    """Every text in a JSON document."""
+    if isinstance(value, dict):
+        return {key: redact_all(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(redact_all, value))
+    return redact(value) if isinstance(value, str) else value

@@ -52,9 +52,9 @@ class _Extent:
         YAML_DEPTH.check(child.depth)
 
 
-def read_yaml(path: Path) -> Any:
-    """The document, with every scalar as text or None."""
-    stream = io.BytesIO(read_file(path, YAML_FILE))
+def read_yaml(path: Path, content: bytes | None = None) -> Any:
+    """The document, with every scalar as text or None. `content` is the file's, if it has been read."""
+    stream = io.BytesIO(read_file(path, YAML_FILE) if content is None else content)
     stream.name = str(path)  # for PyYAML's messages
     try:
         _check(yaml.parse(stream, _Loader), path)

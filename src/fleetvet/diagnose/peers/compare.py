@@ -81,7 +81,7 @@ def compare(
         shift = np.zeros((1, 1), dtype=np.float32)
         if not siblings.warn_only:
             shift, shared = level_cohorts(bad, siblings.metrics, group.versions, as_loss(limits.warn_from))
-        normal = learn(bad - shift if shift.any() else bad, decimal_steps, siblings.metrics)
+        normal = learn(_without_failing(bad - shift if shift.any() else bad, group), decimal_steps, siblings.metrics)
         loss = hold(_only(~few, normal.centre[:, None] + shift), normal, PEERS)
         if baseline and in_force and not siblings.warn_only:
             of_peers = replace(in_force, centre=_only(~few, in_force.centre))
@@ -97,6 +97,14 @@ def compare(
     return Comparison(
         group, siblings, shown, shared, held, against, scores, _wrongly_dead(siblings, readings, in_force)
     )
+
+
+def _without_failing(bad: Badness, group: Group) -> Badness:
+    """Nodes with an open incident are no reference, wherever enough others are left to be one."""
+    if group.failing is None or not (failing := group.failing[group.rows]).any():
+        return bad
+    enough = count(bad[:, ~failing]) >= FEWEST_PEERS
+    return np.where(enough[:, None] & failing, np.float32(np.nan), bad)
 
 
 def _wrongly_dead(siblings: Siblings, readings: Readings, in_force: Normal | None) -> dict[int, Indices]:

@@ -21,11 +21,12 @@ class Group:
     name: str
     rows: Indices
     versions: dict[str, list[str]]  # for each of VERSIONS, every node's value, or ""
+    failing: Flags | None = None  # per node of the fleet: it has an open incident
 
     def only(self, places: Indices) -> "Group":
         """The nodes at these places in `rows`."""
         versions = {name: [values[place] for place in places.tolist()] for name, values in self.versions.items()}
-        return Group(self.name, self.rows[places], versions)
+        return Group(self.name, self.rows[places], versions, self.failing)
 
     def usual_versions(self) -> dict[str, str]:
         known = {name: Counter(filter(None, values)) for name, values in self.versions.items()}

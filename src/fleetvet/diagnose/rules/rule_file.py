@@ -11,6 +11,7 @@ import numpy as np
 
 from fleetvet.diagnose.rules.criteria import Array, Criteria, Stored
 from fleetvet.support.errors import InputError, suggest
+from fleetvet.support.limits import YAML_FILE, read_file
 from fleetvet.support.patterns import Pattern
 from fleetvet.support.yamlfile import read_yaml
 
@@ -45,14 +46,16 @@ class DiagnosisRule(Rule):
 class Rules:
     summary: list[SummaryRule]
     diagnosis: list[DiagnosisRule]
+    texts: dict[str, str]  # by file, for the store
 
 
 def read_rules(paths: Iterable[Path]) -> Rules:
     """A rule with `statistics` is a summary rule, whichever file it is in."""
-    rules = Rules([], [])
+    rules = Rules([], [], {})
     for path in paths:
         labels: dict[str, Array | Stored] = {}  # a sample of what each stored rule gives
-        for name, fields in _rules_in(path).items():
+        rules.texts[str(path)] = (content := read_file(path, YAML_FILE)).decode(errors="replace")
+        for name, fields in _rules_in(path, content).items():
             try:
                 _check_fields(fields)
                 if "statistics" in fields:
@@ -66,8 +69,8 @@ def read_rules(paths: Iterable[Path]) -> Rules:
     return rules
 
 
-def _rules_in(path: Path) -> dict[Any, Any]:
-    match read_yaml(path):
+def _rules_in(path: Path, content: bytes) -> dict[Any, Any]:
+    match read_yaml(path, content):
         case {"superbench": {"rules": dict() as rules}} if rules:
             return rules
     raise InputError(f"{path}: no rules under superbench.rules")

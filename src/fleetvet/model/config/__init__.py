@@ -21,7 +21,8 @@ from fleetvet.model.config.types import (
     as_list,
     few_enough,
 )
-from fleetvet.support.errors import InputError
+from fleetvet.model.faults import CHECKS
+from fleetvet.support.errors import InputError, suggest
 from fleetvet.support.nodesets import expand
 from fleetvet.support.urls import absolute
 from fleetvet.support.yamlfile import read_yaml
@@ -57,6 +58,17 @@ class Waiver(Section):
     metric: Regex | None = None
     max_loss: Share | None = None
 
+    @field_validator("check")
+    @classmethod
+    def _names_a_check(cls, check: str) -> str:
+        if check not in CHECKS:
+            from importlib.metadata import entry_points
+
+            if not entry_points(group="fleetvet.readers"):  # a plugin may have checks of its own
+                hint = suggest(check.lower(), CHECKS) or f"; the checks are {', '.join(sorted(CHECKS))}"
+                raise ValueError(f"there is no check named {check}{hint}")
+        return check
+
 
 class Config(Operation, EvidenceRules):
     store: Location = Field("fleetvet-store", validate_default=True)
@@ -74,13 +86,17 @@ class Config(Operation, EvidenceRules):
     @field_validator("waivers", mode="before")
     @classmethod
     def _waive_few_enough(cls, waivers: Any) -> Any:
-        for_each = [it.get("nodes") for it in waivers if isinstance(it, dict)] if isinstance(waivers, list) else []
+        for_each = [one.get("nodes") for one in waivers if isinstance(one, dict)] if isinstance(waivers, list) else []
         few_enough([text for nodes in for_each for text in as_list(nodes)])
         return waivers
 
     @property
     def expected_nodes(self) -> list[str]:
         return [node for node_set in self.nodes for node in expand(node_set)]
+
+    @property
+    def listed_nodes(self) -> list[str]:
+        return list(dict.fromkeys([*self.expected_nodes, *self.verified_nodes]))
 
     @property
     def not_evidence(self) -> set[str]:

@@ -1,14 +1,13 @@
 """The keys about which evidence is gathered and required."""
 
 from collections import Counter
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from fleetvet.model.config.types import OneOrMore, Section, Words
+from fleetvet.model.parts import Part
 from fleetvet.support.limits import DEFAULT_TOOL_DEADLINE
-
-Part = Literal["gpu", "nic", "disk", "cpu", "memory", "baseboard", "driver", "firmware", "other"]
 
 
 class SiteTool(Section):

@@ -5,13 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
-from fleetvet.model.config.evidence import Part, SiteTools
+from fleetvet.model.config.evidence import SiteTools
 from fleetvet.model.config.types import FEW_NODES, Location, OneOrMore, Section, Words, from_the_file
 from fleetvet.support.nodesets import expand, is_plain
-
-__all__ = ["Depth", "Operation", "Part", "Schedule", "Slurm", "Ssh", "Verify", "reachable_nodes"]
-
-Depth = Literal["quick", "standard", "deep"]
 
 
 def reachable_nodes(node_set: str) -> list[str]:

@@ -36,7 +36,7 @@ def report_data(results: Results, most_findings: int) -> dict[str, Any]:
             "rack": rack.get(node),
             "group": results.diagnosis.peer_group.get(node),
             "age": results.age_of(node),
-            "change": results.change_of(node),
+            "change": results.novelty_of(node),
             "drained": node in results.already_drained and clipped(results.already_drained[node] or "no reason given"),
             "waived": any(finding.waiver for finding in node_findings),
             "past": "".join([run.verdicts.get(node, "-")[0] for run in runs]),

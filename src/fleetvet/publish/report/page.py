@@ -13,9 +13,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from fleetvet.publish.drain import Drain
 from fleetvet.publish.report.data import clipped, report_data
-from fleetvet.publish.results import Results
+from fleetvet.publish.results import Novelty, Results
 from fleetvet.records import VERDICTS, counted, verdict_of
-from fleetvet.state.recurring import Change
 from fleetvet.support.version import __version__
 
 MOST_DATA_BYTES = 4_000_000  # the rest of the page is well under 1 MB
@@ -40,8 +39,8 @@ def report_html(results: Results, drain: Drain) -> str:
         reasons=_reasons(results, verdicts.nodes_with("fail") if results.drain_withheld else drain.nodes),
         alike=partial(_alike, results),
         unknown=verdicts.nodes_with("unknown"),
-        changes={kind: [node for node, it in results.changes.items() if it == kind] for kind in get_args(Change)},
-        waived=[it for it in verdicts.all_findings() if it.waiver],
+        changes={kind: [node for node, own in results.novelty.items() if own == kind] for kind in get_args(Novelty)},
+        waived=[finding for finding in verdicts.all_findings() if finding.waiver],
         version=__version__,
         style=_asset("style.css"),
         script="".join(map(_asset, ("elements.js", "plots.js", "node.js", "fleet.js"))),
@@ -53,7 +52,7 @@ def _answer(results: Results, drain: Drain) -> str:
     verdicts = results.verdicts
     if results.answer:
         counts = Counter(map(results.answer.of, verdicts.verdict))
-        return "; ".join(f"{it}: {counted(count, 'node')}" for it, count in counts.items()).capitalize()
+        return "; ".join(f"{answer}: {counted(count, 'node')}" for answer, count in counts.items()).capitalize()
     if results.drain_withheld:
         return "The drain list is withheld"
     if drain.nodes:
@@ -79,7 +78,7 @@ def _alike(results: Results, nodes: list[str]) -> list[list[str]]:
 def _reasons(results: Results, failing: list[str]) -> list[tuple[str, int]]:
     """The parts or checks that fail most nodes."""
     worst = (results.verdicts.findings[node][0] for node in failing)
-    return Counter(it.part or it.check for it in worst).most_common(8)
+    return Counter(finding.part or finding.check for finding in worst).most_common(8)
 
 
 def _fitting_data(results: Results) -> str:

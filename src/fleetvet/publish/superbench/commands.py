@@ -75,7 +75,7 @@ def baseline(
     places: int | None,
 ) -> Written:
     judging = _rules_of_kind(DiagnosisRule, diagnosis_file) if diagnosis_file else []
-    rules, previous = Rules(_rules_of_kind(SummaryRule, summary_file), judging), read_baseline(previous_file)
+    rules, previous = Rules(_rules_of_kind(SummaryRule, summary_file), judging, {}), read_baseline(previous_file)
     fleet = _read_data(data)
     path = out / "baseline.json"
     write_text(path, baseline_json(generate_baseline(fleet, rules, previous, places=places)))
