@@ -1,9 +1,16 @@
+import re
 from datetime import date, timedelta
 
 import pytest
 from engine import checked, not_passing
+from plain_nights import NODES
+from plain_nights import results as night_of
+from support import ROOT
 
+from fleetvet.model.faults import CHECKS
 from fleetvet.model.verify_result import Result
+from fleetvet.records import SEVERITIES
+from fleetvet.support.errors import InputError
 
 SLOW = {"function": "variance", "criteria": "lambda x: x < -0.05", "categories": "Link", "metrics": "link/.*_bw"}
 BASELINE = {"link/a_bw": 100}
@@ -142,3 +149,35 @@ def test_a_fleet_verified_on_only_some_devices_does_not_pass(tmp_path, whole, ve
         result = Result(node, 1.8e9, 0, proves_correct=whole, measurements={"cpu-verify-matmul/fp32_flops:0": 100.5})
         (tmp_path / "data" / f"{node}.json").write_text(result.to_json())
     assert set(checked(tmp_path).verdicts.verdict.values()) == {verdict}
+
+
+@pytest.mark.parametrize(
+    ("left", "more", "verdict"),
+    [
+        (0.9, {}, None),
+        (0.7, {}, "fail"),
+        (0.7, {"max_loss": "40%"}, None),
+        (0, {"max_loss": "99%"}, "fail"),
+    ],
+)
+def test_a_waiver_covers_a_modest_loss_unless_it_states_more(tmp_path, left, more, verdict):
+    waiver = {"nodes": "n1", "check": "peers", "reason": "fan", "expires": "2999-01-01"} | more
+    assert not_passing(checked(tmp_path, night_of(0, {"n1": ("gemm :1", left)}), waivers=[waiver])).get("n1") == verdict
+
+
+@pytest.mark.parametrize("sent", [None, {"monitor/gpu_temperature:0": 60}, {"gemm-flops/return_code": 32}])
+def test_no_waiver_passes_a_node_that_gave_no_result(tmp_path, sent):
+    waivers = [{"nodes": "n1", "check": check, "reason": "x", "expires": "2999-01-01"} for check in CHECKS]
+    lines = [*night_of(0, nodes=NODES[1:]), *([{"node": "n1"} | sent] if sent else [])]
+    assert not_passing(checked(tmp_path, lines, nodes="n1", waivers=waivers)) == {"n1": "unknown"}
+
+
+def test_a_waiver_names_a_real_check(tmp_path):
+    with pytest.raises(InputError, match=r"no check named Peer; did you mean peers\?"):
+        checked(tmp_path, waivers=[{"nodes": "n1", "check": "Peer", "reason": "x", "expires": "2999-01-01"}])
+
+
+def test_every_check_in_the_source_can_be_waived():
+    text = "".join(path.read_text() for path in (ROOT / "src" / "fleetvet").rglob("*.py"))
+    named = re.findall(r'(?:check=|"check": |\.find\(|finding\(\s*)"([a-z-]+)"(?=,)', text)
+    assert set(named) - {*CHECKS, *SEVERITIES} == {"waiver", "in-common"}  # these name no node

@@ -52,7 +52,8 @@ def planned(folder, day, answers=None, change=None, **keys):
             raise answer
         return result_of(job, day, **answer).to_json()
 
-    inputs = Inputs.read(configure(folder, **{"verify": {"nodes": "n[1-8]"}} | keys))
+    keys = {name: value for name, value in ({"verify": {"nodes": "n[1-8]"}} | keys).items() if value is not None}
+    inputs = Inputs.read(configure(folder, **keys))
     return Run(inputs, True, at(day), change, carry_over=True, on_worker=on_worker, home=folder / "home", out=None)
 
 

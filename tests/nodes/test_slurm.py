@@ -47,15 +47,11 @@ def jobs():
 def test_an_idle_a_busy_and_a_drained_node(tmp_path, slurm, ssh, prefect_env):
     verify = {"nodes": "n[1-3]", "launcher": "slurm", "python": [sys.executable], "suites": tiny_suite(tmp_path)}
     verify["depths"] = {"quick": {"soak": 0.5}}
-    config = configure(
-        tmp_path, verify=verify, ssh=ssh, metrics=SPEEDS_ONLY_WARN, attributes={"n2": {"sku": "its own"}}
-    )
+    configure(tmp_path, verify=verify, ssh=ssh, metrics=SPEEDS_ONLY_WARN, attributes={"n2": {"sku": "its own"}})
     warm = [Finding(node="n2", check="health", severity="warn", message="it ran warm")]
     then = datetime.now(UTC) - timedelta(days=3)
     (tmp_path / "n2.json").write_text(Result("n2", then.timestamp(), 0, True, findings=warm).to_json())
-    earlier = execute(
-        Run(Inputs.read(config.model_copy(update={"sources": [str(tmp_path / "n2.json")]})), past_time=then)
-    )
+    earlier = execute(Run(Inputs.load(tmp_path / "fleet.yaml", sources=[str(tmp_path / "n2.json")]), past_time=then))
     options, env = ("--config", tmp_path / "fleet.yaml"), prefect_env | slurm
 
     done = fleetvet("run", *options, env=env)

@@ -12,6 +12,7 @@ from fleetvet.model.config import load_config
 from fleetvet.model.incidents import State
 from fleetvet.model.meanings import Meanings
 from fleetvet.model.selection import no_fleet
+from fleetvet.model.verdicts import Verdicts
 from fleetvet.publish.folder import publish_whole
 from fleetvet.state.judging import judge
 from fleetvet.state.observation import Observation
@@ -36,10 +37,10 @@ def lines(names, slow=()):
 
 
 def with_findings(results, findings, nodes=None):
-    fleet = results.fleet if nodes is None else no_fleet(nodes)
-    seen = Observation(fleet, list(findings), load_config(None), Meanings(), results.as_of, results.as_of)
-    judged = judge(State(), [], seen)
-    return replace(results, diagnosis=replace(results.diagnosis, verdicts=judged.verdicts), withheld=judged.withheld)
+    verdicts = Verdicts.of(results.fleet.nodes if nodes is None else nodes, findings)
+    fleet, now = no_fleet(list(verdicts.verdict)), results.as_of
+    withheld = judge(State(), [], Observation(fleet, findings, load_config(None), Meanings(), now, now)).withheld
+    return replace(results, diagnosis=replace(results.diagnosis, verdicts=verdicts), withheld=withheld)
 
 
 @pytest.fixture(scope="session")

@@ -44,7 +44,7 @@ def week(tmp_path_factory):
         speeds[12, synthetic.columns_of("pcie", 0)] *= 0.8
         for rank, compute_us in enumerate((1000, 1000, 1600, 1000) if night == 6 else ()):
             write_trace(folder, rank, compute_us)
-        results = stored(folder, synthetic.records(speeds), night, waivers=[WAIVER])
+        results = stored(folder, synthetic.records(speeds), night, waivers=[WAIVER | {"max_loss": "25%"}])
     return results
 
 
@@ -167,7 +167,7 @@ def test_a_run_without_failures_still_says_what_is_amiss(usual, fleets, publishe
 
 
 def test_after_a_change_the_answer_is_whether_to_return_the_nodes(usual, published):
-    change = Event(list(tuple(usual.fleet.nodes)), "new boards", usual.as_of, "operator", part="gpu")
+    change = Event(usual.fleet.nodes, "new boards", usual.as_of, "operator", part="gpu")
     page = (published(replace(usual, answer=Answer(change, usual.verdicts, []))) / "report.html").read_text()
     assert "<h1>Keep out: 4 nodes; return to service: 21 nodes</h1>" in page
 

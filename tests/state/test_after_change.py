@@ -55,7 +55,7 @@ def test_what_keeps_a_node_out(tmp_path, part, result, check):
     assert list(not_passing(night(tmp_path, 2))) == ["n1"]
 
 
-@pytest.mark.parametrize(("part", "result"), [("gpu", {}), ("other", NEW_GPUS)])
+@pytest.mark.parametrize(("part", "result"), [("gpu", {}), ("other", {}), ("cpu", {})])
 def test_a_clean_test_does_not_close_a_failure_that_the_change_cannot_have_cured(tmp_path, part, result):
     night(tmp_path, 0, NODES, {"n1": {"findings": [WRONG]}})
     assert "still open" in changed(tmp_path, 1, part, result).verdicts.findings["n1"][0].message

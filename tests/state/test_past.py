@@ -29,7 +29,7 @@ def test_a_slide_is_flagged_before_the_peers_warn_and_steady_nodes_are_not(tmp_p
     assert first_seen["sliding"] < first_seen["peers"]
     assert len(ever_sliding - {name(5)}) <= 1
     shown = command(tmp_path, "history", name(5)).stdout
-    assert shown.count("2026-03-") == 30
+    assert shown.count("\n2026-03-") == 30
     assert all(word in shown for word in ("is sliding", "threshold: ", "results-summary.jsonl"))
 
 

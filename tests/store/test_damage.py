@@ -1,12 +1,13 @@
 """A file of the store that is missing, cut short or garbled. Damage never turns into a pass."""
 
+import gzip
 import json
 import shutil
 from dataclasses import replace
 
 import pytest
 from days import BAD, HOT, TESTED, after_change, assert_nothing_lost, command, contents, nightly
-from engine import not_passing
+from engine import not_passing, state_of
 from nights import NODES, WRONG
 
 from fleetvet.store.store import GIVEN_UP, Store, time_of
@@ -17,8 +18,9 @@ TABLES = (
     *("reader_findings", "rule_summaries", "scores", "summaries", "verdicts"),
 )
 DOCUMENTS = ("attendance", "baseline_groups", "manifest", "references")
-OF_A_RUN = [*(f"{name}.parquet" for name in TABLES), *(f"{name}.json" for name in DOCUMENTS)]
-RECORDS = [f"{kind}/000001.json" for kind in ("baselines", "promotions", "clearances", "changes")]
+OF_A_RUN = [*(f"{name}.parquet" for name in TABLES), *(f"{name}.json" for name in DOCUMENTS), "state.json.gz"]
+RECORDS = [f"{kind}/000001.json" for kind in ("baselines", "promotions")]
+EVENTS = [f"{kind}/000001.json" for kind in ("clearances", "changes", "failures")]
 SLOW = {node: {"speed": 0.8} for node in NODES}
 
 
@@ -33,7 +35,7 @@ def cut(path):
 def garble(path):
     """It still parses: JSON has no fields, and Parquet has other names for its columns."""
     renamed = path.read_bytes().replace(b"node", b"nods").replace(b"key", b"kex")
-    path.write_bytes(b"{}" if path.suffix == ".json" else renamed)
+    path.write_bytes({".json": b"{}", ".gz": gzip.compress(b'{"incidents": 0}')}.get(path.suffix, renamed))
 
 
 HARMS = (delete, cut, garble)
@@ -71,6 +73,28 @@ def test_in_a_record(fleet, name, harm):
     assert name in told(holds_up(fleet, fleet / "store" / name))
 
 
+@pytest.mark.parametrize(("name", "harm"), list(zip(EVENTS, HARMS, strict=True)))
+def test_an_event_matters_until_a_state_has_taken_it_in(fleet, name, harm):
+    harm(fleet / "store" / name)
+    without_states = shutil.copytree(fleet, fleet.with_name("other"), ignore=shutil.ignore_patterns("state.*", "out"))
+    assert not_passing(nightly(fleet, 2)) == BAD
+    results = nightly(without_states, 2)
+    assert (results.verdicts.nodes_with("pass", "warn"), name in told(results)) == ([], True)
+
+
+def lose_states(fleet):
+    for path in fleet.glob("store/runs/*/state.json.gz"):
+        path.unlink()
+
+
+def test_the_tables_give_the_same_state_again(fleet):
+    after_change(fleet, 1.5, "n2")
+    nightly(fleet, 2)
+    stored = state_of(fleet)
+    lose_states(fleet)
+    assert state_of(fleet) == stored
+
+
 def holds_up(fleet, damaged):
     stored = contents(fleet / "store")
     for words in (["list"], ["show"], ["diff", 1, 2]):
@@ -90,8 +114,9 @@ def holds_up(fleet, damaged):
     return results
 
 
-@pytest.mark.parametrize("field", ["format", "kind", "as_of", "ended", "attendance", "correctness_failures"])
+@pytest.mark.parametrize("field", ["format", "kind", "ended", "attendance"])
 def test_a_manifest_that_lacks_a_field_is_made_up_for(fleet, field):
+    lose_states(fleet)
     for path in fleet.glob("store/runs/*/manifest.json"):
         path.write_text(json.dumps({name: it for name, it in json.loads(path.read_text()).items() if name != field}))
     results = nightly(fleet, 2)
@@ -100,11 +125,12 @@ def test_a_manifest_that_lacks_a_field_is_made_up_for(fleet, field):
 
 
 def test_no_node_passes_while_an_open_failure_could_be_hidden(fleet):
+    lose_states(fleet)
     for name in ("manifest.json", "findings.parquet"):
         delete(run_folder(fleet, 0) / name)
     results = nightly(fleet, 2)
     assert not results.verdicts.nodes_with("pass", "warn")
-    assert "a correctness failure of this run would be missed" in told(results)
+    assert "a failure in this run would be missed" in told(results)
     assert after_change(fleet, 2.5, "n6").verdicts.verdict == {"n6": "unknown"}
 
 
@@ -132,11 +158,9 @@ def test_lost_evidence_keeps_a_node_unknown_until_it_is_tested(fleet):
     cut(part := run_folder(fleet, 1) / "measurements" / "part-00000.parquet")
     for day in (2, 3):
         results = nightly(fleet, day, TESTED[1:])
-        assert not_passing(results) == BAD | {"n1": "unknown", "n4": "unknown"}
-        assert str(part) in told(results)
-    assert not_passing(nightly(fleet, 4, NODES)) == {"n2": "fail", "n4": "unknown"}  # what it had failed is lost
-    shutil.rmtree(part.parent.parent)
-    assert after_change(fleet, 5, "n4").answer.of("n4") == "return to service"
+        assert not_passing(results) == BAD | {"n1": "unknown"}
+        assert (str(part) in told(results)) == (day == 2)
+    assert not_passing(nightly(fleet, 4, NODES)) == {"n2": "fail"}
 
 
 @pytest.mark.parametrize("name", ["findings.parquet", "evidence.parquet", "keys.parquet"])
@@ -151,19 +175,29 @@ def test_damage_and_a_shorter_suite_do_not_clear_a_node(tmp_path, name):
 
 
 def test_older_evidence_never_stands_in_for_lost_evidence(fleet):
-    """The night before, n4 had passed."""
+    """The night before, n1 had passed."""
     for name in ("manifest.json", "evidence.parquet"):
         cut(run_folder(fleet, 1) / name)
-    nightly(fleet, 2)
+    nightly(fleet, 2, TESTED[1:])
     shutil.rmtree(run_folder(fleet, 1))
-    assert not_passing(nightly(fleet, 3)) == BAD | {"n4": "unknown"}
+    assert not_passing(nightly(fleet, 3, TESTED[1:])) == BAD | {"n1": "unknown"}
 
 
-@pytest.mark.parametrize("name", ["findings.parquet", "keys.parquet"])
-def test_a_repair_is_not_cleared_on_damaged_records_of_the_node(fleet, name):
-    cut(path := run_folder(fleet, 1) / name)
+@pytest.mark.parametrize("run", [0, 1], ids=["an older one", "the newest"])
+def test_a_deleted_run_is_noticed_once_and_its_failures_stay(fleet, run):
+    shutil.rmtree(folder := run_folder(fleet, run))
+    assert folder.name in command("status", "--store", fleet / "store").text
+    first, second = nightly(fleet, 2), nightly(fleet, 3)
+    assert f"{folder.name}: the run's folder is missing" in told(first)
+    assert "folder is missing" not in told(second)
+    assert first.verdicts.nodes_with("fail") == second.verdicts.nodes_with("fail") == ["n2", "n4"]
+
+
+@pytest.mark.parametrize("name", ["evidence.parquet", "keys.parquet"])
+def test_a_change_is_not_cleared_without_the_nodes_figures_from_before(fleet, name):
+    cut(path := run_folder(fleet, 0) / name)
     results = after_change(fleet, 1.5, "n4")
-    assert (results.verdicts.verdict, str(path) in told(results)) == ({"n4": "unknown"}, True)
+    assert (results.verdicts.verdict, str(path) in told(results)) == ({"n4": "fail"}, True)
 
 
 def test_an_object_store_tells_a_lost_manifest_from_an_unfinished_run(tmp_path):
@@ -174,7 +208,7 @@ def test_an_object_store_tells_a_lost_manifest_from_an_unfinished_run(tmp_path):
     store.write_json(f"{store.pending(store.begin_run(time_of(first)))}/attendance.json", {})
     results = nightly(tmp_path, 1, TESTED, store=url)
     assert not_passing(results) == {"n2": "fail"}
-    assert [first in it.message for it in results.verdicts.fleet_findings] == [True]
+    assert store.runs() == [first, results.run]
 
 
 @pytest.mark.parametrize("harm", HARMS)

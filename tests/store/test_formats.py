@@ -44,10 +44,12 @@ def test_every_table_is_as_recorded():
 def test_every_run_is_read_whole():
     opened = Store(str(STORE))
     folders = [RunFolder.committed(opened, run) for run in opened.runs()]
-    assert [it.read_diagnosis().verdicts.nodes_with("fail") for it in folders] == [[], ["n2", "n3"], [], ["n2"]]
+    failed = [sorted({one.node for one in it.read_findings() if one.severity == "fail"}) for it in folders]
+    assert failed == [[], ["n2", "n3"], [], ["n2"]]
+    assert [one.still_open for one in folders[-1].read_findings() if one.severity == "fail"] == [True]
     assert [len(it.read_fleet().nodes) for it in folders] == [8, 8, 1, 8]
     assert [list(it.read_proposal()) for it in folders] == [["default"], ["default"], [], ["default"]]
-    assert [bool(it.read_summaries().rule_rows) for it in folders] == [True, False, False, False]
+    assert [bool(len(it.read("rule_summaries"))) for it in folders] == [True, False, False, False]
 
 
 def test_the_commands_work_on_it(store):
@@ -78,7 +80,7 @@ def test_the_next_night_and_repair_build_on_it(tmp_path, store):
     )
     assert carried == last
     assert after_change(tmp_path, 5, "n2").answer.of("n2") == "return to service"
-    assert_nothing_lost(store, contents(STORE))
+    assert_nothing_lost(store, contents(STORE) | {"fleetvet-store.json": b'{\n "format": 2\n}\n'})
 
 
 def test_the_bundle_verifies():

@@ -29,7 +29,9 @@ class Sign(Struct, frozen=True, omit_defaults=True):
     @property
     def key(self) -> tuple[str | None, ...]:
         finding = self.finding
-        return finding.check, finding.benchmark, finding.metric if finding.check == "health" else None
+        if finding.check == "health" and finding.metric:  # several tools may read one counter
+            return finding.check, finding.metric.rpartition("/")[2]
+        return finding.check, finding.benchmark
 
 
 class Incident(Struct, frozen=True, omit_defaults=True):

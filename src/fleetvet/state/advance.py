@@ -114,19 +114,18 @@ def _with_failures(state: State, failures: Iterable[Incident]) -> State:
 
 
 def _tells_nothing_new(sign: Sign, known: Sign) -> bool:
-    """It is older, or the same file, or a copy of it: a measured speed never repeats to the last digit."""
-    finding, value = sign.finding, sign.finding.value
-    is_same_file = (finding.evidence, sign.stamp) == (known.finding.evidence, known.stamp)
-    is_copy = bool(finding.loss and value and value % 1 and len(f"{value:.9g}") > 5) and value == known.finding.value
-    return sign.at <= (known.passed_at or known.at) or is_same_file or is_copy
+    is_same_file = (sign.finding.evidence, sign.stamp) == (known.finding.evidence, known.stamp)
+    return is_same_file or sign.at <= (known.passed_at or known.at)
 
 
 def _seen_again(incident: Incident, sign: Sign, identities: dict[str, str]) -> Incident:
-    others = [one for one in incident.signs if one.key != sign.key]
-    is_confirmed = len(others) < len(incident.signs) and sign.at > incident.opened_at and incident.drain == "withheld"
+    # A copy of a file has a new time. But a measured speed never repeats to its fifth digit.
+    is_precise = sign.finding.loss and float(f"{sign.finding.value or 0:.4g}") != sign.finding.value
+    earlier = [one.finding.value for one in incident.signs if one.key == sign.key]
+    is_confirmed = earlier and incident.drain == "withheld" and not (is_precise and sign.finding.value in earlier)
     return replace(
         incident,
-        signs=[*others, sign],
+        signs=[*(one for one in incident.signs if one.key != sign.key), sign],
         opened_at=min(incident.opened_at, sign.at),
         identities=incident.identities | identities,
         drain="proposed" if is_confirmed else incident.drain,
@@ -164,9 +163,11 @@ def _retested(state: State, seen: "Observation") -> State:
         for old in state.incidents
         for new in ([old] if old.closed_at or old.node not in seen.fleet.row_of else after_tests(old))
     ]
+    # A test that left its node unknown has not cleared the change.
+    unknown = {finding.node for finding in seen.findings if finding.severity == "unknown" and not finding.waiver}
     nodes = {
         name: replace(node, untested=[one for one in node.untested if not is_covered(name, *one, seen)])
         for name, node in state.nodes.items()
-        if node.untested and name in seen.fleet.row_of
+        if node.untested and name in seen.fleet.row_of and name not in unknown
     }
     return replace(state, incidents=incidents, nodes=state.nodes | nodes)

@@ -47,7 +47,7 @@ class Cutoff:
 
 def still_expected(state: State, config: Config) -> list[str]:
     """Without a list of nodes: those whose results still counted in the last nightly run."""
-    recent = (name for name, node in state.nodes.items() if node.tested_at >= state.as_of - config.max_age)
+    recent = (name for name, node in state.nodes.items() if node.tested_at > max(state.as_of - config.max_age, NEVER))
     return [] if config.listed_nodes else [name for name in recent if is_plain(name)]
 
 

@@ -46,7 +46,10 @@ def _with_renames(state: State, seen: Mapping[str, list[Identity]], tested_at: M
         node, at = state.nodes[former], max(identity.at for identity in seen[name])
         if node.retired_at or tested_at.get(former, NEVER) > max(node.tested_at, node.verified_at, node.judged_at):
             continue
-        renamed = {name: replace(node, former_names=[*node.former_names, former]), former: Node(retired_at=at)}
+        node = replace(
+            node, former_names=[*node.former_names, former], untested=node.untested + state.node(name).untested
+        )
+        renamed = {name: node, former: Node(retired_at=at)}
         state = replace(
             state,
             nodes=state.nodes | renamed,
@@ -69,18 +72,15 @@ def _followed(incident: Incident, state: State, places: Mapping[str, tuple[str, 
     found = [places[value] for value in own.values() if value in places and places[value][1].at >= since]
     node, device = max(found, key=lambda pair: pair[1].at, default=(None, None))
     here = (incident.device_kind, incident.device)
-    others = [
-        one.at
-        for one in state.node(incident.node or "").identities
-        if _slot(one)[1:] == here and own.get(one.name, one.value) != one.value
-        if one.at >= (device.at if device else since)
-    ]
+    in_its_slot = (one for one in state.node(incident.node or "").identities if _slot(one)[1:] == here)
+    newer = (one for one in in_its_slot if one.at >= (device.at if device else since))
+    is_replaced = any(own.get(one.name, one.value) != one.value for one in newer)
     if device and node == incident.node and _slot(device)[1:] != here:
         yield replace(incident, device=device.device, moved_at=device.at)
     elif device and node != incident.node and (incident.node or device.at > since or not incident.follows):
         yield from moved(incident, node, device.device, device.at)
-    elif others:
-        yield from moved(incident, None, None, others[0])
+    elif is_replaced:
+        yield from moved(incident, None, None, max(since, incident.last_seen))
     else:
         yield incident
 

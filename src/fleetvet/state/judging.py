@@ -35,9 +35,10 @@ def judge(state: State, events: Sequence[Event], seen: Observation) -> Judged:
     state = advance(state, events, seen)
     fleet, waivers, today = seen.fleet, seen.config.waivers, seen.as_of.date()
     is_nightly = not (seen.run and seen.run.after_change)
-    gone = {name for name, node in state.nodes.items() if node.retired_at and not _is_back(name, node, seen)}
     incidents = [one for one in state.open_incidents if one.node and (is_nightly or one.node in fleet.row_of)]
     nodes = list(dict.fromkeys([*fleet.nodes, *(incident.node or "" for incident in incidents)]))
+    gone = {name for name, node in state.nodes.items() if node.retired_at and not _is_back(name, node, seen)}
+    gone -= {incident.node for incident in incidents}
     nodes = [name for name in nodes if name not in gone]
 
     findings, of_incidents = _with_incidents(seen, incidents)

@@ -89,7 +89,7 @@ class Observation:
         if kind == "failed test":
             part = finding.part or self.meanings.of(finding.metric or f"{benchmark}/").part or ""
             part = part or benchmark.partition("/")[0] or finding.device_kind or "node"
-        sign = Sign(finding, self.time_of(stamp), stamp, reader, retest)
+        sign = Sign(finding, self.time_of(stamp), round(stamp, 3), reader, retest)
         name = blake2b(
             repr((finding.node, device, kind, part, sign.at.timestamp())).encode(), digest_size=4
         ).hexdigest()

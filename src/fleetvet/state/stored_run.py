@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 import msgspec
 
+from fleetvet.diagnose.folding import fold_overlaps
 from fleetvet.diagnose.health import reported_findings
 from fleetvet.diagnose.inputs import Inputs
 from fleetvet.diagnose.past import Past
@@ -50,7 +51,7 @@ class StoredRun:
     def record_failures(self, fleet: Fleet) -> None:
         """At once, since the run may break before its commit. A run over several nodes blames nobody yet."""
         config, now = self._inputs.config, self._past_time or datetime.now(UTC)
-        findings = [finding for finding in reported_findings(fleet) if not finding.group]
+        findings = [finding for finding in fold_overlaps(reported_findings(fleet)) if not finding.group]
         self._record(Observation(fleet, findings, config, self._inputs.meanings, self._as_of, now))
 
     def _record(self, seen: Observation) -> None:

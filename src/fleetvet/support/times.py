@@ -11,7 +11,7 @@ def read_time(given: str | datetime | None) -> datetime | None:
         return None
     try:
         moment = datetime.fromisoformat(given.strip()) if isinstance(given, str) else given
-        if not 2000 <= moment.year < 2200:
+        if not 1970 < moment.year < 9000:
             raise ValueError
     except ValueError as error:
         raise InputError(f"{given} is not a time such as 2027-01-31T14:00") from error
