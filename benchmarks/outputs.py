@@ -7,12 +7,10 @@ from json import dumps
 
 from fleetvet.diagnose.inputs import Inputs
 from fleetvet.pipeline import Run, execute
-from fleetvet.publish.csv_tables import findings_csv, verdicts_csv
 from fleetvet.publish.drain import drain_commands, drain_of
-from fleetvet.publish.junit import junit_xml
+from fleetvet.publish.exports import findings_csv, junit_xml, prometheus_text, verdicts_csv
 from fleetvet.publish.key_plot import key_plot_markdown
 from fleetvet.publish.markdown import summary_markdown
-from fleetvet.publish.prometheus import prometheus_text
 from fleetvet.publish.report.page import report_html
 
 

@@ -5,9 +5,9 @@ from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
 from fleetvet.pipeline import Run
+from fleetvet.publish.digest import news_of
 from fleetvet.publish.key_plot import key_plot_markdown
 from fleetvet.publish.markdown import summary_markdown
-from fleetvet.publish.news import news_of
 from fleetvet.publish.results import Results
 from fleetvet.records import name_device
 from fleetvet.tasks.notify import notify

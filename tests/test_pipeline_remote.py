@@ -41,7 +41,7 @@ def test_sources_and_store_on_s3(tmp_path, lines, monkeypatch):
         keys = {"sources": "s3://fleet/results", "store": "s3://fleet/store", "keep_measurements_days": 7}
         first, second = (stored(tmp_path, night=night, **keys) for night in (0, 9))
         assert outcome(first) == outcome(local)
-        assert (second.proposal_number, set(second.changes.values())) == (2, {"still bad"})
+        assert (second.proposal_number, set(second.novelty.values())) == (2, {"still bad"})
         store = Store(keys["store"])
         with pytest.raises(FileExistsError):
             store._write("baselines/000001.json", b"{}", only_new=True)

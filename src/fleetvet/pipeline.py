@@ -29,15 +29,14 @@ from fleetvet.nodes.dispatch import Launched
 from fleetvet.nodes.jobs import Launcher
 from fleetvet.publish.answer import Answer
 from fleetvet.publish.digest import Digest, digest_of
-from fleetvet.publish.folder import publish_whole
+from fleetvet.publish.files import publish_whole
 from fleetvet.publish.results import Results
 from fleetvet.records import Finding
 from fleetvet.state.carry import Attendance, carry_over, still_expected
 from fleetvet.state.judging import judge
 from fleetvet.state.observation import Observation
 from fleetvet.state.stored_run import StoredRun
-from fleetvet.store import retention
-from fleetvet.store.running import running
+from fleetvet.store.running import prune_measurements, running
 from fleetvet.store.store import AFTER_CHANGE
 from fleetvet.support.cluster import on_cluster
 from fleetvet.support.errors import InputError, describe
@@ -99,7 +98,7 @@ def execute(run: Run, call: Callable[[Stage, Run], None] = lambda stage, run: st
 
 def prune(run: Run) -> None:
     try:
-        retention.prune(run.config, run.as_of)
+        prune_measurements(run.config, run.as_of)
     except InputError as error:  # which must not cost the night its verdicts
         run.notes.append(f"Old measurements were not deleted: {error}.")
 

@@ -34,7 +34,7 @@ def test_it_holds_every_file_of_fleetvet_and_nothing_else(source, wheel):
     names = zipfile.ZipFile(wheel).namelist()
     held = {name for name in names if not name.startswith(f"fleetvet-{__version__}.dist-info/")}
     assert held == {str(path.relative_to(package.parent)) for path in files}
-    assert "fleetvet/flows/nightly.py" in held
+    assert "fleetvet/flows/deployed.py" in held
 
 
 def test_every_library_that_it_imports_is_required(wheel):

@@ -13,7 +13,7 @@ from fleetvet.model.incidents import State
 from fleetvet.model.meanings import Meanings
 from fleetvet.model.selection import no_fleet
 from fleetvet.model.verdicts import Verdicts
-from fleetvet.publish.folder import publish_whole
+from fleetvet.publish.files import publish_whole
 from fleetvet.state.judging import judge
 from fleetvet.state.observation import Observation
 

@@ -14,12 +14,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from support import ROOT, fleetvet, verdicts_in
 from synthetic import write_lines
 
-from fleetvet.publish.csv_tables import findings_csv
 from fleetvet.publish.drain import drain_of
-from fleetvet.publish.junit import junit_xml
+from fleetvet.publish.exports import findings_csv, junit_xml, prometheus_text
 from fleetvet.publish.key_plot import key_plot_markdown
 from fleetvet.publish.markdown import summary_markdown
-from fleetvet.publish.prometheus import prometheus_text
 from fleetvet.records import Finding
 
 FILES = {

@@ -14,10 +14,10 @@ from fleetvet.model.layers import overlay
 from fleetvet.model.matrix import Cells, matrix_of
 from fleetvet.model.selection import only_evidence
 from fleetvet.nodes.campaign import jobs_for
+from fleetvet.publish.digest import news_of
 from fleetvet.publish.markdown import summary_markdown
-from fleetvet.publish.news import news_of
 from fleetvet.records import Evidence, Finding
-from fleetvet.store import retention
+from fleetvet.store.running import prune_measurements
 from fleetvet.store.store import Store
 
 SLOW = {"speed": 0.7}
@@ -155,9 +155,9 @@ def test_only_a_change_for_the_worse_is_news(tmp_path):
 def test_retention_takes_old_measurements_and_nothing_else(tmp_path):
     runs = [night(tmp_path, day, NODES).run for day in (0, 15)]
     before = set((tmp_path / "store").rglob("*.*"))
-    retention.prune(configure(tmp_path), at(20))
+    prune_measurements(configure(tmp_path), at(20))
     assert before == set((tmp_path / "store").rglob("*.*"))
-    retention.prune(configure(tmp_path, keep_measurements_days=1), at(20))
+    prune_measurements(configure(tmp_path, keep_measurements_days=1), at(20))
     gone = before - set((tmp_path / "store").rglob("*.*"))
     assert {path.parent for path in gone} == {tmp_path / "store" / "runs" / runs[0] / "measurements"}
     assert not_passing(night(tmp_path, 20)) == {}

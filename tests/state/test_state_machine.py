@@ -47,6 +47,7 @@ class Debt:
     day: float
     slot: tuple | None = None
     gpu: Gpu | None = None
+    failed_with: Gpu | None = None  # the GPU that was in the slot
     may_be_cured: bool = False
 
 
@@ -170,7 +171,7 @@ class World:
         for slot, gpu in shown.items():
             self.suspects.update([slot[0]] * (bool(gpu.faults) or any(debt.gpu is gpu for debt in self.debts)))
             for debt in self.debts:
-                is_swapped = debt.slot == slot and not any(d.gpu is gpu and d.day == debt.day for d in self.debts)
+                is_swapped = debt.slot == slot and debt.failed_with is not gpu
                 debt.may_be_cured |= is_swapped
             passed = set(tests) - set(failing[slot]) if committed else ()
             self.debts = [
@@ -187,7 +188,14 @@ class World:
             }
             for test, left in failing[slot].items():
                 if test == WRONG or test in failed:
-                    self.debts += [Debt(test, 1 - left, day, slot=slot), Debt(test, 1 - left, day, gpu=gpu)]
+                    self.seen = {other: one for other, one in self.seen.items() if one is not gpu} | {slot: gpu}
+                    for debt in self.debts:
+                        if debt.test == test and (debt.slot == slot or debt.gpu is gpu):
+                            debt.loss = 1 - left
+                    self.debts += [
+                        Debt(test, 1 - left, day, slot=slot, failed_with=gpu),
+                        Debt(test, 1 - left, day, gpu=gpu),
+                    ]
         if committed:
             self.hold(results.verdicts.verdict, day)
 

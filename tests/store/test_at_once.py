@@ -9,8 +9,9 @@ from days import BAD, assert_nothing_lost, assert_only_whole_runs, contents, nig
 from engine import at, configure, not_passing
 from nights import NODES
 
-from fleetvet.publish.folder import publish_whole
-from fleetvet.store import baselines, retention
+from fleetvet.publish.files import publish_whole
+from fleetvet.store import baselines
+from fleetvet.store.running import prune_measurements
 from fleetvet.store.store import Store
 
 
@@ -73,5 +74,5 @@ def test_a_number_is_given_once(tmp_path):
 
 def test_pruning(fleet):
     config = configure(fleet, keep_measurements_days=7)
-    at_once(lambda _: retention.prune(config, at(9)), range(4))
+    at_once(lambda _: prune_measurements(config, at(9)), range(4))
     assert not list(fleet.glob("store/runs/*/*/*"))

@@ -21,7 +21,7 @@ from days import (
 from engine import not_passing, open_on
 from nights import NODES
 
-from fleetvet.publish.folder import publish_whole
+from fleetvet.publish.files import publish_whole
 from fleetvet.state.status import present_state
 from fleetvet.store.baselines import latest_promotions
 from fleetvet.store.store import Store

@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from fleetvet.support.rounding import to_places
-from fleetvet.support.statistics import describe
+from fleetvet.support.statistics import describe, to_places
 
 readings = st.floats(-1e6, 1e6, width=32) | st.just(np.nan)
 

@@ -9,9 +9,8 @@ import pytest
 from support import SHARED, needs_shared
 
 from fleetvet.trace import CutTrace
-from fleetvet.trace.events import DeviceEvents
 from fleetvet.trace.parse import read_trace
-from fleetvet.trace.timeline import MOST_NAMES, Timeline
+from fleetvet.trace.timeline import MOST_NAMES, DeviceEvents, Timeline
 
 EPOCH_US = 1_700_000_000_000_000
 AWKWARD = ['a}, {"b', "]}", "\\", '\\"', '"traceEvents": [', "é→", "{[", '"cat": "kernel"']

@@ -10,10 +10,10 @@ from verify import faults
 from fleetvet.model.verify_result import Measurement, Outcome
 from fleetvet.records import Finding
 from fleetvet.verify import measure, soak
-from fleetvet.verify.agreement import find_dissent
 from fleetvet.verify.events import HOST, Device
 from fleetvet.verify.matmul.suites import Case
 from fleetvet.verify.models import check_builtin_models
+from fleetvet.verify.verification import find_dissent
 
 
 def findings(events, severity):

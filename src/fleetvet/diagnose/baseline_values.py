@@ -15,8 +15,7 @@ from fleetvet.model.baseline import look_up
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.keys import INVENTORY, TRACE, without_rank
 from fleetvet.support.arrays import Flags, Floats, Indices
-from fleetvet.support.rounding import to_places
-from fleetvet.support.statistics import count, mean, median
+from fleetvet.support.statistics import count, mean, median, to_places
 
 SIGNIFICANT_DIGITS = 6
 

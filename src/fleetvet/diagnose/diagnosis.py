@@ -6,27 +6,24 @@ from datetime import datetime
 
 import numpy as np
 
-from fleetvet.diagnose.benchmarks import proved_correct
 from fleetvet.diagnose.broken_rules import held_by_rules, rule_findings
 from fleetvet.diagnose.folding import fold_overlaps
 from fleetvet.diagnose.group_runs import judge_group_runs
-from fleetvet.diagnose.health import reported_findings
+from fleetvet.diagnose.health import proved_correct, reported_findings
 from fleetvet.diagnose.in_common import things_in_common
 from fleetvet.diagnose.inputs import Inputs
+from fleetvet.diagnose.lacking import lacking_beside_peers, partly_verified, required_findings, unjudged, watched_only
 from fleetvet.diagnose.past import Past
 from fleetvet.diagnose.peers.findings import dead_findings, shared_findings, slow_findings
 from fleetvet.diagnose.peers.groups import Group, group_nodes
 from fleetvet.diagnose.peers.missing import missing_findings
 from fleetvet.diagnose.peers.plan import compare_all
-from fleetvet.diagnose.peers.settings import odd_settings
 from fleetvet.diagnose.peers.siblings import series_of
-from fleetvet.diagnose.required import lacking_beside_peers, partly_verified, required_findings, watched_only
 from fleetvet.diagnose.rules.matching import unmatched
 from fleetvet.diagnose.rules.outcomes import Baselines, apply_rules, without_baseline
 from fleetvet.diagnose.scores import Scores, tabulate_scores
-from fleetvet.diagnose.states import settle_states
+from fleetvet.diagnose.states import odd_settings, settle_states
 from fleetvet.diagnose.trends import grown_error_counts, sliding
-from fleetvet.diagnose.unjudged import unjudged
 from fleetvet.diagnose.waivers import apply_waivers
 from fleetvet.model.baseline import GroupBaseline
 from fleetvet.model.fleet import Fleet

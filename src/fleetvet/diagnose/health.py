@@ -1,13 +1,32 @@
 """Failures that the evidence shows by itself, with no peers, rules or baseline."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from fleetvet.diagnose.benchmarks import failed_benchmarks, wrong_results
+import numpy as np
+
 from fleetvet.model.faults import BAD_COUNTERS, counter_findings
 from fleetvet.model.fleet import Fleet
-from fleetvet.records import Finding
+from fleetvet.records import Finding, name_device, on_device
+from fleetvet.support.arrays import Flags
+
+TIME_OUT = 124
+_MEANINGS = {
+    1: "an invalid argument",
+    3: "an invalid result",
+    4: "a runtime error",
+    13: "the distributed set-up failed",
+    31: "its program is not installed",
+    32: "its program failed",
+    33: "its output could not be read",
+    34: "an unsupported architecture",
+    35: "no device was found",
+    36: "MPI did not start",
+}
+# 1 where the benchmark's check of its own results passed, and 0 where it did not.
+CHECKS_OF_RESULTS = re.compile(r"gpu_[0-9]+_pass|tests_pass|.*_correctness")
 
 
 def reported_findings(fleet: Fleet) -> list[Finding]:
@@ -33,3 +52,56 @@ def _on_their_gpus(fleet: Fleet) -> Iterator[Finding]:
         if len(named := gpus.get((finding.node, finding.pci_address), [])) == 1:
             finding = replace(finding, device=named[0], device_kind="gpu", message=f"GPU {named[0]}: {finding.message}")
         yield finding
+
+
+def failed_benchmarks(fleet: Fleet) -> Iterator[Finding]:
+    columns = np.concatenate([np.flatnonzero(fleet.is_return_code), fleet.columns_where("abort")])
+    failures: dict[tuple[int, str, float], dict[int | None, int]] = defaultdict(dict)  # a column per device
+    cells = fleet.matrix.cells(columns)
+    for row, column in cells.positions(cells.values != 0):
+        key = fleet.parsed[column]
+        failures[row, key.benchmark, fleet.value(row, column)].setdefault(key.device, column)
+    for (row, benchmark, code), by_device in failures.items():
+        for column in by_device.values():
+            key = fleet.parsed[column]
+            what = "was aborted" if key.metric == "abort" else "timed out" if code == TIME_OUT else "failed"
+            meaning = f" ({_MEANINGS[int(code)]})" if code in _MEANINGS else ""
+            why = "" if key.metric == "abort" else f" with return code {code:g}{meaning}"
+            yield fleet.finding_at(
+                row,
+                column,
+                check="benchmark",
+                severity="fail",
+                reference=0.0,
+                message=f"{benchmark or 'a benchmark'} {what}{on_device(key.device_kind, key.device)}{why}",
+                action="Read the benchmark's log on the node, fix the cause and run it again.",
+            )
+
+
+def wrong_results(fleet: Fleet) -> Iterator[Finding]:
+    cells = fleet.matrix.cells(fleet.columns_where(CHECKS_OF_RESULTS.pattern))
+    seen = set()
+    for row, column in cells.positions(cells.values <= 0):
+        key = fleet.parsed[column]
+        if (row, key.benchmark, key.device) not in seen:
+            seen.add((row, key.benchmark, key.device))
+            yield fleet.finding_at(
+                row,
+                column,
+                check="correctness",
+                severity="fail",
+                reference=1.0,
+                message=f"{key.benchmark} computed a wrong result{on_device(key.device_kind, key.device)}",
+                action=f"Drain the node, and have {name_device(key.device_kind, key.device) or 'it'} diagnosed.",
+            )
+
+
+def proved_correct(fleet: Fleet) -> Flags:
+    """Per node: some check of computed results passed."""
+    cells, proved = (
+        fleet.matrix.cells(fleet.columns_where(CHECKS_OF_RESULTS.pattern)),
+        np.zeros(len(fleet.nodes), dtype=bool),
+    )
+    proved[cells.rows[cells.values > 0]] = True
+    proved[[fleet.row_of[item.node] for item in fleet.evidence if item.proves_correct and item.node]] = True
+    return proved

@@ -11,8 +11,7 @@ from fleetvet.diagnose.inputs import Inputs
 from fleetvet.diagnose.peers.groups import FEWEST_PEERS, group_nodes
 from fleetvet.diagnose.peers.normal import learn, value_of
 from fleetvet.diagnose.peers.plan import holders_of
-from fleetvet.diagnose.peers.readings import Readings, read_siblings
-from fleetvet.diagnose.peers.siblings import Siblings, series_of, sort_into_siblings
+from fleetvet.diagnose.peers.siblings import Readings, Siblings, read_siblings, series_of, sort_into_siblings
 from fleetvet.model.baseline import GroupBaseline, Proposal
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.verdicts import Verdicts

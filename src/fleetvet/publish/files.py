@@ -1,14 +1,17 @@
-"""The files of a run. `folder.py` puts them in the place of the last run's."""
+"""The files of a run. They replace the last run's as a set: runs never mix, and verdicts.json comes last."""
 
-from collections.abc import Collection, Iterator
+import fcntl
+import os
+import shutil
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fleetvet.model.baseline import baseline_json
-from fleetvet.publish.csv_tables import findings_csv, verdicts_csv
+from fleetvet.model.verdicts import listed_files
 from fleetvet.publish.drain import Drain, drain_commands, drain_of
-from fleetvet.publish.junit import junit_xml
+from fleetvet.publish.exports import findings_csv, junit_xml, prometheus_text, verdicts_csv
 from fleetvet.publish.markdown import summary_markdown
-from fleetvet.publish.prometheus import prometheus_text
 from fleetvet.publish.report.page import report_html
 from fleetvet.publish.results import Results
 from fleetvet.publish.superbench.text_formats import PAGES, summary_page
@@ -17,9 +20,51 @@ from fleetvet.store.tables import summaries_table
 from fleetvet.support import progress
 from fleetvet.support.atomic import replacing, write_text
 
+_STAGING = ".publishing"
+_WITHDRAWN = "withdrawn.json"  # the last run's verdicts.json, for its list of files
 VERDICTS_FILE = "verdicts.json"
 DRAIN_FILE = "drain.txt"
 _SUMMARY_PLACES = 4
+
+
+def publish_whole(results: Results, out: Path, inputs: Collection[str] = ()) -> list[str]:
+    """Returns the names of the files. No file in `inputs` is replaced."""
+    staging = out / _STAGING
+    kept = {path.name for path in map(Path, inputs) if path.parent == out}
+
+    def remove(names: Iterable[str]) -> None:
+        for name in sorted({*names, DRAIN_FILE}.intersection(os.listdir(out)) - kept):
+            (out / name).unlink()
+
+    with _lock_folder(out):
+        if staging.exists():  # a run was killed here
+            if not (out / VERDICTS_FILE).exists():
+                remove([*listed_files(staging / _WITHDRAWN), *listed_files(staging / VERDICTS_FILE)])
+            shutil.rmtree(staging)
+        try:
+            names = publish(results, staging, {str(staging / name) for name in kept})
+        except BaseException:
+            shutil.rmtree(staging, ignore_errors=True)
+            raise
+        with suppress(FileNotFoundError):
+            (out / VERDICTS_FILE).replace(staging / _WITHDRAWN)
+        remove([*listed_files(staging / _WITHDRAWN), *names])
+        for name in sorted(names, key=VERDICTS_FILE.__eq__):
+            (staging / name).replace(out / name)
+        shutil.rmtree(staging)
+    return names
+
+
+@contextmanager
+def _lock_folder(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # Lustre, for one, may be mounted without locks
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def publish(results: Results, out: Path, inputs: Collection[str] = ()) -> list[str]:

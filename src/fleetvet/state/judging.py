@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from fleetvet.diagnose.unjudged import no_results
+from fleetvet.diagnose.lacking import no_results
 from fleetvet.diagnose.waivers import apply_waivers, expired_waivers
 from fleetvet.model.faults import COVERAGE
 from fleetvet.model.incidents import NEVER, Event, Incident, Node, Sign, State, Waived, what_closes

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fleetvet.diagnose.benchmarks import CHECKS_OF_RESULTS
+from fleetvet.diagnose.health import CHECKS_OF_RESULTS
 from fleetvet.diagnose.scores import Scores, Subject
 from fleetvet.model.config import Config
 from fleetvet.model.faults import STORE, kind_of

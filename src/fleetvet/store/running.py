@@ -1,11 +1,11 @@
-"""The start and end of a stored run: it must find the store that the runs before it used, and finish what they left."""
+"""The start of a stored run: it prunes, finds the store that earlier runs used, and finishes what they left."""
 
 import hashlib
 import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from fleetvet.model.config import Config
@@ -15,6 +15,14 @@ from fleetvet.store.store import NoStore, Store
 from fleetvet.support.atomic import write_text
 from fleetvet.support.errors import InputError
 from fleetvet.support.urls import is_url, redact
+
+
+def prune_measurements(config: Config, as_of: datetime) -> None:
+    """What may still be carried over is kept."""
+    with suppress(NoStore):
+        store, kept = Store(config.store), max(timedelta(days=config.keep_measurements_days or 0), config.max_age)
+        for run in store.runs(until=min(as_of, datetime.now(UTC)) - kept) if config.keep_measurements_days else ():
+            store.remove_measurements(run)
 
 
 @contextmanager

@@ -45,3 +45,17 @@ def describe(values: Floats, names: Sequence[str]) -> Floats:
             share = float(name == "max") if name in ("min", "max") else int(name[1:]) / 100
             columns[name] = quantile(values, counts, share)
     return np.column_stack([columns[name] for name in names])
+
+
+def to_places(values: Floats, places: int) -> Floats:
+    """Round to `places` decimals, or below 1 to that many significant digits."""
+    with np.errstate(all="ignore"):
+        size = np.abs(values)
+        digits = np.where((size < 1) & (size > 0), max(places, 1) - 1 - np.floor(np.log10(size)), places)
+        scaled = values * 10.0**digits
+        rounded = np.rint(scaled) / 10.0**digits
+        # Scaling is inexact, so near a tie or past float's range Python's correctly rounded `round` decides.
+        unsure = (np.abs(scaled - np.floor(scaled) - 0.5) < 1e-4) | (digits > 22) | (np.abs(scaled) > 1e11)
+    pairs = zip(values[unsure].tolist(), digits[unsure].tolist(), strict=True)
+    rounded[unsure] = [round(value, int(digit)) for value, digit in pairs]
+    return np.asarray(rounded)

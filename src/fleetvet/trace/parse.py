@@ -8,8 +8,7 @@ from typing import IO, Any
 
 from fleetvet.trace.breakdown import Breakdown
 from fleetvet.trace.chunks import CHUNK_BYTES, Event, scan
-from fleetvet.trace.events import select_device_events
-from fleetvet.trace.timeline import Kernel, Timeline
+from fleetvet.trace.timeline import Kernel, Timeline, select_device_events
 
 # The profiler writes ts 0 for a start that it lost. If the clock really starts at 0, other events follow soon.
 _LONGEST_WAIT_AFTER_ZERO_NS = 60 * 10**9

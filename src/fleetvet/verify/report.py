@@ -8,8 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from fleetvet.collect.tools.formats import parse
-from fleetvet.collect.tools.output import with_ending
+from fleetvet.collect.tools.formats import parse, with_ending
 from fleetvet.model.keys import CACHE_PROBE, parse_key
 from fleetvet.model.verdicts import Verdicts, listed_files
 from fleetvet.model.verify_result import Result

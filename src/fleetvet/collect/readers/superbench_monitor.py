@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fleetvet.collect.files import File
 from fleetvet.collect.readers.flat_record import DECODER
-from fleetvet.collect.readers.superbench_time import seconds_of
+from fleetvet.collect.readers.superbench_results import seconds_of
 from fleetvet.collect.reading import Reader, Reading, unreadable
 from fleetvet.model.keys import MONITOR
 from fleetvet.support.jsondata import decode

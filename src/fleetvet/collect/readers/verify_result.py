@@ -7,7 +7,7 @@ from fleetvet.collect.files import File
 from fleetvet.collect.plugins import installed
 from fleetvet.collect.readers.tool_logs import reading_of
 from fleetvet.collect.reading import Reader, Reading, unreadable
-from fleetvet.collect.tools.output import with_ending
+from fleetvet.collect.tools.formats import with_ending
 from fleetvet.model.verify_result import FILE_NAME, KIND, PASSIVE, VERIFIED, Output, Result
 
 

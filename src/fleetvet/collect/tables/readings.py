@@ -12,8 +12,7 @@ from fleetvet.collect.attribute_names import ATTRIBUTE_NAME
 from fleetvet.collect.files import File
 from fleetvet.collect.reading import Reading
 from fleetvet.collect.tables import NODE_COLUMNS, plain
-from fleetvet.collect.tables.numbers import numbers_in
-from fleetvet.collect.tables.sheets import Column, Sheet
+from fleetvet.collect.tables.sheets import Column, Sheet, numbers_in
 from fleetvet.model.keys import check_keys, parse_key, ranked_device_kind
 from fleetvet.records import Attribute, Finding, Severity
 from fleetvet.support.arrays import Floats, Indices

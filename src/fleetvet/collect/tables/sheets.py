@@ -1,7 +1,8 @@
-"""Read a file into named columns. Text stays as it was typed, so that node names such as 007, 1e3 or NA survive."""
+"""A table's columns, read from any format, and the numbers in them."""
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,6 +18,9 @@ from fleetvet.support.limits import LINE, TABLE_CELLS, TABLE_COLUMNS, TABLE_FILE
 
 MOST_TITLE_ROWS = 30
 _DELIMITERS = ",;\t|"
+_BLANKS = {"", "-", "na", "n/a", "nan", "null", "none"}
+_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?")
+_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([,.'\s][0-9]{3})+([.,][0-9]+)?")
 
 
 class Column(NamedTuple):
@@ -173,3 +177,33 @@ def _from_cells(name: str, cells: list[Any]) -> Column:
     code_of: dict[Any, int] = {}
     codes = np.array([code_of.setdefault(cell, len(code_of)) for cell in cells], dtype=np.intp)
     return Column(name, list(code_of), codes)
+
+
+def numbers_in(column: Column, semicolons: bool) -> Floats:
+    """A number per distinct cell: NaN for a blank, infinity for other text. Raises ValueError if one is ambiguous."""
+    with suppress(TypeError, ValueError):
+        return np.array(column.cells, dtype=np.float64)
+    texts = column.texts()
+    commas = list(filter(_DECIMAL_COMMA.fullmatch, texts))
+    ambiguous = [text for text in texts if _GROUPED.fullmatch(text) and math.isinf(_number(text.replace(",", ".")))]
+    if commas and not semicolons and all(map(_GROUPED.fullmatch, commas)):
+        ambiguous += commas
+    elif commas:
+        ambiguous += [text for text in column.cells if isinstance(text, str) and _has_decimal_point(text)]
+    if ambiguous:
+        raise ValueError(
+            f"{ambiguous[0]!r} in column {column.name.strip()} is ambiguous: write the numbers with one kind of "
+            "decimal mark and no thousands separator"
+        )
+    return np.array([_number(text.replace(",", ".")) for text in texts], dtype=np.float64)
+
+
+def _has_decimal_point(text: str) -> bool:
+    return "." in text and math.isfinite(_number(text))
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan if text.lower() in _BLANKS else math.inf

@@ -1,12 +1,14 @@
-"""Detect which tools wrote a text. A health script may put several in one file, so each one found is parsed."""
+"""Which tools wrote a text, of which a health script may put several in one; and how a command's output ended."""
 
 import re
 from collections.abc import Callable
 from pkgutil import resolve_name
 
 from fleetvet.collect.tools.parsed import Parsed
-from fleetvet.collect.tools.text import clean, line_with
+from fleetvet.collect.tools.text import clean, last_line, line_with
 from fleetvet.model.keys import KERNEL_LOG
+from fleetvet.model.verify_result import Output
+from fleetvet.records import verdict_of
 
 
 def _has(*phrases: str) -> Callable[[str], bool]:
@@ -86,3 +88,21 @@ def parse(raw: str, name: str = "", since: float | None = None, expected: str | 
     elif whole and has_gap:
         runs[-1].break_off("has zero bytes in it: part of it is lost, or it is not UTF-8")
     return runs
+
+
+def with_ending(output: Output, runs: list[Parsed]) -> list[Parsed]:
+    """Add an unreadable run to the parsed `runs` if the command ended badly, so that its result is never clean."""
+    findings = [finding for run in runs for finding in run.findings]
+    # dcgmi also exits non-zero for a bad setting, which its report has already explained.
+    explained = verdict_of(findings) in ("fail", "unknown") or any(item.check == "configuration" for item in findings)
+    if output.trouble:
+        cause = f"is not whole: {output.command} {output.trouble}"
+    elif output.exit_status and not explained:
+        cause = f"is not to be trusted: {output.command} ended with status {output.exit_status}"
+    elif not runs:
+        cause = "is in no format that a reader knows" if output.text.strip() else "is empty"
+    else:
+        return runs
+    ending = Parsed(output.name, "")
+    ending.break_off(cause + (f"; it ends with {last_line(output.text)}" if output.text.strip() else ""), "unreadable")
+    return [*runs, ending]

@@ -8,9 +8,8 @@ import numpy as np
 from fleetvet.diagnose.peers.agreement import Hit, Losses, doubt, find_hits, lower_median
 from fleetvet.diagnose.peers.groups import FEWEST_PEERS, Group
 from fleetvet.diagnose.peers.normal import Badness, Normal, as_loss, badness, learn, value_of
-from fleetvet.diagnose.peers.readings import Readings
 from fleetvet.diagnose.peers.shared_loss import SharedLoss, level_cohorts, loss_to_baseline
-from fleetvet.diagnose.peers.siblings import Device, Siblings
+from fleetvet.diagnose.peers.siblings import Device, Readings, Siblings
 from fleetvet.model.baseline import GroupBaseline
 from fleetvet.model.config import Peers
 from fleetvet.model.keys import Key

@@ -9,8 +9,7 @@ import numpy as np
 
 from fleetvet.diagnose.peers.compare import Comparison, compare, is_alike_on_all_devices
 from fleetvet.diagnose.peers.groups import FEWEST_PEERS, Group
-from fleetvet.diagnose.peers.readings import read_siblings
-from fleetvet.diagnose.peers.siblings import Series, Siblings, sort_into_siblings
+from fleetvet.diagnose.peers.siblings import Series, Siblings, read_siblings, sort_into_siblings
 from fleetvet.model.baseline import GroupBaseline
 from fleetvet.model.config import Peers
 from fleetvet.model.fleet import Fleet

@@ -7,8 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
-from fleetvet.model.config.evidence import EvidenceRules
-from fleetvet.model.config.operation import Operation
+from fleetvet.model.config.operation import EvidenceRules, Operation
 from fleetvet.model.config.types import (
     FEW_NODES,
     Location,

@@ -1,13 +1,48 @@
-"""The keys about running a fleet. docs/operations.md explains each."""
+"""The keys about running a fleet and gathering its evidence. docs/operations.md explains each."""
 
+from collections import Counter
 from datetime import timedelta
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
-from fleetvet.model.config.evidence import SiteTools
 from fleetvet.model.config.types import FEW_NODES, Location, OneOrMore, Section, Words, from_the_file
+from fleetvet.model.parts import Part
+from fleetvet.support.limits import DEFAULT_TOOL_DEADLINE
 from fleetvet.support.nodesets import expand, is_plain
+
+
+class SiteTool(Section):
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")
+    command: Words = Field(min_length=1)
+    deadline: float = Field(DEFAULT_TOOL_DEADLINE, gt=0, allow_inf_nan=False)
+    parts: OneOrMore[Part] | None = None  # None: after any change
+    nightly: bool = True
+
+
+def _named_once(tools: list[SiteTool]) -> list[SiteTool]:
+    if twice := [name for name, times in Counter(tool.name for tool in tools).items() if times > 1]:
+        raise ValueError(f"two tools are named {twice[0]}")
+    return tools
+
+
+class SiteTools(Section):
+    """Part of the `verify` section."""
+
+    tools: Annotated[list[SiteTool], AfterValidator(_named_once)] = []
+    passive: bool = True
+
+    def tools_for(self, part: Part | None) -> list[SiteTool]:
+        """The nightly tools for None, else those that test a changed part. Nothing is ruled out by "other"."""
+        if part is None:
+            return [tool for tool in self.tools if tool.nightly]
+        return [tool for tool in self.tools if tool.parts is None or part in (*tool.parts, "other")]
+
+
+class EvidenceRules(Section):
+    """Top-level keys."""
+
+    require: OneOrMore[str] = []  # readers or benchmarks
 
 
 def reachable_nodes(node_set: str) -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 from fleetvet.diagnose.summaries import RuleRow
 from fleetvet.publish.superbench.table import Cell, Table, fill
 from fleetvet.support.markup import markdown_head, markdown_text
-from fleetvet.support.rounding import to_places
+from fleetvet.support.statistics import to_places
 
 ABSENT = "N/A"
 _JSON_NAMES = {
