@@ -4,7 +4,7 @@ import json
 
 import pytest
 from days import command
-from engine import not_passing, open_on, state_of
+from engine import at, not_passing, open_on, state_of
 from nights import NODES as VERIFIED
 from nights import WRONG
 from nights import changed as verified_after_change
@@ -101,6 +101,7 @@ def test_a_test_that_reached_nobody_is_mended_by_later_results(tmp_path):
         judged = verified_after_change(tmp_path, 1, "gpu", NoAnswer("no worker"), node=node)
         assert not_passing(judged) == {node: "unknown"}
     assert not_passing(deployed(2)) == {}
+    assert command("status", "--as-of", at(2), "--store", tmp_path / "store").status == 0
 
 
 def test_what_a_node_answered_outlives_a_run_that_is_stopped_among_its_tests(tmp_path):

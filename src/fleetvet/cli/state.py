@@ -40,7 +40,7 @@ def status(
     rows = status_of(state, damage, now := until or datetime.now(UTC))
     for name in (names := names_in(nodes) if nodes else rows):
         if name not in rows:
-            cause = "is retired or renamed" if name in state.nodes else f"is in no run{suggest(name, rows)}"
+            cause = "is retired or renamed" if state.node(name).retired_at else f"is in no run{suggest(name, rows)}"
             raise InputError(f"the node {name} {cause}")
     rows = {name: rows[name] for name in sorted(names, key=lambda name: VERDICTS.index(rows[name]["verdict"]))}
     if as_json:

@@ -1,9 +1,11 @@
 """Incidents, the events that bear on them, and the state of a fleet, as the store holds them."""
 
+from collections import defaultdict
 from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from fleetvet.model.faults import FaultKind
 from fleetvet.model.parts import Depth, Part
@@ -64,6 +66,11 @@ class Incident(Struct, frozen=True, omit_defaults=True):
     @property
     def last_seen(self) -> datetime:
         return max(sign.at for sign in self.signs)
+
+    def with_signs(self, signs: list[Sign], closed_by: str) -> "Incident":
+        if all(times := [sign.passed_at for sign in signs]):
+            return replace(self, signs=signs, closed_at=max(filter(None, times)), closed_by=closed_by)
+        return replace(self, signs=signs)
 
 
 class Event(Struct, frozen=True, omit_defaults=True):
@@ -140,6 +147,17 @@ class State(Struct, frozen=True, omit_defaults=True):
 
     def node(self, name: str) -> Node:
         return self.nodes.get(name) or Node()
+
+    def events_by_name(self, *kinds: str) -> defaultdict[str | None, list[Event]]:
+        """A renamed node has those of its former names too."""
+        found = defaultdict[str | None, list[Event]](list)
+        for event in self.events:
+            for name in event.nodes if event.kind in kinds else ():
+                found[name].append(event)
+        for name, node in self.nodes.items():
+            for former in node.former_names:
+                found[name] += found[former]
+        return found
 
 
 def time_at(seconds: float) -> datetime:

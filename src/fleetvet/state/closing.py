@@ -9,21 +9,12 @@ from msgspec.structs import replace
 
 from fleetvet.diagnose.scores import Subject
 from fleetvet.model.faults import FROM_BOOT, LIFETIME_ERRORS, VOLATILE_ERRORS
-from fleetvet.model.incidents import NEVER, Event, Incident, Node, Sign
-from fleetvet.model.keys import (
-    KERNEL_LOG,
-    RETURN_CODE,
-    SENSORS,
-    STATES,
-    TRACE,
-    Key,
-    family_of,
-    parse_key,
-    without_devices,
-)
+from fleetvet.model.incidents import NEVER, Event, Incident, Node, Sign, State
+from fleetvet.model.keys import KERNEL_LOG, RETURN_CODE, SENSORS, STATES, Key, family_of, parse_key, without_devices
 from fleetvet.model.parts import CURES, whole_part
 from fleetvet.model.selection import with_results
 from fleetvet.model.verify_result import VERIFIED
+from fleetvet.state.devices import moved
 from fleetvet.state.observation import Observation, Reading
 
 NEAR = 0.05  # of the reference that a reading had failed against
@@ -31,15 +22,46 @@ _TICK = timedelta(microseconds=1)
 _ONE_NIGHT = timedelta(hours=12)  # a device's identity may be read some time after its tests
 
 
-def retested(incident: Incident, sign: Sign, seen: Observation, changes: Sequence[Event], node: Node) -> Sign:
+def after_tests(state: State, seen: Observation) -> State:
+    changes, incidents = state.events_by_name("change"), []
+    failing = {(failure.fault, failure.signs[0].key) for failure in seen.failures.values()}
+    for incident in state.incidents:
+        if incident.closed_at or incident.node not in seen.fleet.row_of:
+            incidents.append(incident)
+            continue
+        own, node, signs = changes[incident.node], state.node(incident.node), []
+        for sign in incident.signs:
+            # A failure in tonight's files stands, unless it is from before a change.
+            is_outdated = incident.device_left or any(change.at > sign.at for change in own)
+            is_settled = sign.passed_at or ((incident.fault, sign.key) in failing and not is_outdated)
+            signs.append(sign if is_settled else _retested(incident, sign, seen, own, node))
+        after, cures = incident.with_signs(signs, "a passed test"), _cures(own, incident, node, incident.last_seen)
+        if after.closed_at and incident.identities and {change.part for change in cures} == {incident.device_kind}:
+            # The device was said to be replaced, and nothing showed where it went.
+            *left_behind, onward = moved(incident, None, None, cures[0].at)
+            incidents += [*[replace(after, identities={})] * len(left_behind), onward]
+        else:
+            incidents.append(after)
+    # A test that left its node unknown has not cleared the change.
+    unknown = {finding.node for finding in seen.findings if finding.severity == "unknown" and not finding.waiver}
+    nodes = {
+        name: replace(node, untested=[change for change in node.untested if not _is_covered(name, *change, seen)])
+        for name, node in state.nodes.items()
+        if node.untested and name in seen.fleet.row_of and name not in unknown
+    }
+    return replace(state, incidents=incidents, nodes=state.nodes | nodes)
+
+
+def _retested(incident: Incident, sign: Sign, seen: Observation, changes: Sequence[Event], node: Node) -> Sign:
     """The sign, with `passed_at` if this run shows that it is over."""
-    since = max(sign.at + _TICK, (incident.moved_at or NEVER) - _ONE_NIGHT)
-    changes = [change for change in changes if change.at > max(sign.at, incident.moved_at or NEVER)]
-    cures = cures_among(changes, incident, node)
-    relevant = cures + [change for change in changes if change.part == "other" or _whole(incident) not in CURES]
+    arrived = incident.moved_at or NEVER
+    since, cures = max(sign.at + _TICK, arrived - _ONE_NIGHT), _cures(changes, incident, node, sign.at)
+    changes = [change for change in changes if change.at > max(sign.at, arrived)]
+    vague = [change for change in changes if change.part == "other" or _whole(incident) not in CURES]
+    # When anything was changed, when the part at fault surely was, and when it may have been. A swap is all three.
     changed_at, cured_at, mended_at = (
         since if incident.device_left else min((change.at for change in own), default=None)
-        for own in (changes, cures, relevant)
+        for own in (changes, cures, cures + vague)
     )
     if incident.recurring:
         if not mended_at:
@@ -51,33 +73,29 @@ def retested(incident: Incident, sign: Sign, seen: Observation, changes: Sequenc
         reset_at = sign.reset_at or cured_at or _reset_at(incident, sign, seen, since, mended_at)
         return replace(sign, reset_at=reset_at, passed_at=reset_at and _tested_at(incident, seen, cured_at or since))
     if readings := _rerun(incident, sign, seen, since):
-        return replace(
-            sign, passed_at=_newest(readings) if _passes(incident, sign, seen, readings, changed_at) else None
-        )
+        passes = _passes(incident, sign, seen, readings, changed_at)
+        return replace(sign, passed_at=_newest(readings) if passes else None)
     if not sign.retest and not sign.finding.metric:
         return replace(sign, passed_at=_read_again_at(incident, sign, seen, since))
     return replace(sign, passed_at=changed_at and _compared_at(incident, seen, max(since, changed_at)))
 
 
-def cures_among(changes: Iterable[Event], incident: Incident, node: Node) -> list[Event]:
+def _cures(changes: Iterable[Event], incident: Incident, node: Node, failed_at: datetime) -> list[Event]:
     """Those that can have cured it. A new GPU has not, if the old one was seen in the node afterwards."""
     seen_at = max((one.at for one in node.identities if one.value in incident.identities.values()), default=NEVER)
-    curing = CURES.get(_whole(incident), ())
-    return [
-        one for one in changes if one.part in curing and not (one.part == incident.device_kind and seen_at >= one.at)
-    ]
+    later = (change for change in changes if change.at > max(failed_at, incident.moved_at or NEVER))
+    curing = (change for change in later if change.part in CURES.get(_whole(incident), ()))
+    return [change for change in curing if change.part != incident.device_kind or seen_at < change.at]
 
 
-def is_covered(node: str, part: str, since: datetime, seen: Observation) -> bool:
+def _is_covered(node: str, part: str, since: datetime, seen: Observation) -> bool:
     """Whether a test since a change bears on the part that was changed."""
     if part == "swap":
         return any(seen.time_of(time) >= since for time in seen.fleet.benchmark_times.get(node, {}).values())
-    tools = {
-        tool.name for tool in (seen.config.verify.tools if seen.config.verify else ()) if part in (tool.parts or ())
-    }
-    return any(item.command in tools for item in seen.evidence(node, since)) or any(
-        _measures(part, reading.key, seen) for reading in seen.readings(node, since=since)
-    )
+    tools = seen.config.verify.tools if seen.config.verify else []
+    commands = {item.command for item in seen.evidence(node, since)}
+    has_tool = any(tool.name in commands and part in (tool.parts or ()) for tool in tools)
+    return has_tool or any(_measures(part, reading.key, seen) for reading in seen.readings(node, since=since))
 
 
 def _measures(part: str, key: Key, seen: Observation) -> bool:
@@ -102,7 +120,7 @@ def _rerun(incident: Incident, sign: Sign, seen: Observation, since: datetime) -
     if finding.check == "groups":
         return [one for one in seen.readings(node, sign.retest, since) if one.key.metric.endswith(failed.metric)]
     if failed.metric not in ("", RETURN_CODE):
-        spelt = without_devices if incident.follows or incident.moved_at else str  # a device's number may be in it
+        spelt = without_devices if incident.moved_at else str  # a device's number may be in it
         readings = seen.readings(node, f"{failed.benchmark}/", since)
         same = (one for one in readings if spelt(one.key.metric) == spelt(failed.metric))
         return [one for one in same if one.key.benchmark == failed.benchmark and _is_on(incident, one.key)]
@@ -116,14 +134,15 @@ def _passes(
 ) -> bool:
     """A reading that does not fail tonight may only have lost its peers, so it must also have come back."""
     finding = sign.finding
-    if finding.check == "rules":  # they are applied as written, and may have been corrected since
-        return bool(seen.config.rules) or bool(changed_at and _compared_at(incident, seen, changed_at))
-    if finding.value is None or not finding.reference or finding.value == finding.reference:
+    is_compared = any(_is_on(incident, subject) for subject in _compared(incident, seen))
+    # Rules are applied as written, and may have been corrected since.
+    if (finding.check == "rules" and readings[0].key.benchmark in seen.ruled) or (seen.lenient and is_compared):
         return True
+    if finding.value is None or not finding.reference or finding.value == finding.reference:
+        return finding.check != "rules" or (is_compared and bool(changed_at))
     value = (max if finding.check == "groups" else median)([reading.value for reading in readings])
     regained = (value - finding.value) / (finding.reference - finding.value)
     is_near = abs(value / finding.reference - 1) <= NEAR or (regained > 1 and finding.value > 0)
-    is_compared = any(_is_on(incident, subject) for subject in _compared(incident, seen))
     return (regained >= 0.5 and (is_near or is_compared)) or (is_near and bool(changed_at))
 
 
@@ -171,12 +190,11 @@ def _reset_at(
     """Only a reset clears a volatile counter. A kernel log also forgets, so it must go back to the boot or a change."""
     node, metric = incident.node or "", parse_key(sign.finding.metric or "").metric
     if sign.finding.benchmark == KERNEL_LOG:
-        logs = seen.readings(node, KERNEL_LOG, since)
-        return _newest(one for one in logs if one.key.metric == FROM_BOOT or (changed_at and one.at >= changed_at))
+        logs, any_from = seen.readings(node, KERNEL_LOG, since), since if seen.lenient else changed_at
+        return _newest(log for log in logs if log.key.metric == FROM_BOOT or (any_from and log.at >= any_from))
     if not metric:
-        return (
-            _newest(_rerun(incident, sign, seen, since)) if sign.retest else _read_again_at(incident, sign, seen, since)
-        )
+        rerun_at = _newest(_rerun(incident, sign, seen, since))
+        return rerun_at if sign.retest else _read_again_at(incident, sign, seen, since)
     counter = VOLATILE_ERRORS if metric == LIFETIME_ERRORS else metric
     sources = {key.benchmark for key in map(seen.fleet.parsed.__getitem__, seen.fleet.columns_where(counter))}
     counts = (reading for name in sources for reading in seen.readings(node, f"{name}/", since))
@@ -200,7 +218,7 @@ def _is_in(incident: Incident, key: Key, seen: Observation) -> bool:
 
 
 def _is_test(key: Key) -> bool:
-    return key.benchmark not in (*SENSORS, *STATES, TRACE) and key.metric != RETURN_CODE
+    return key.benchmark not in (*SENSORS, *STATES) and key.metric != RETURN_CODE
 
 
 def _whole(incident: Incident) -> str:

@@ -1,7 +1,7 @@
 """What one run saw: its failures, as incidents of one sign each, and the tests that can close older ones."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -42,6 +42,9 @@ class Observation:
     scores: Scores | None = None
     run: PastRun | None = None  # None without a store
     carried_from: Iterable[str] = ()  # the runs whose evidence it took over
+    ruled: Collection[str] = ()  # the benchmarks that rules judged
+    # Format 1 recorded no reboots, and its operators were never asked to answer for a relapse or a lost reference.
+    lenient: bool = False
 
     def time_of(self, seconds: float) -> datetime:
         """A failure that is dated in the future could never be shown fixed."""

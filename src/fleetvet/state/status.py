@@ -29,7 +29,9 @@ def present_state(store: Store, until: datetime | None = None) -> tuple[State, l
 
 def status_of(state: State, damage: list[Finding], now: datetime) -> dict[str, Row]:
     """By node, but for those that are retired."""
-    incidents: dict[str, list[Incident]] = {name: [] for name, node in state.nodes.items() if not node.retired_at}
+    # A name that never had a result, and that the nightly run does not know, was a slip in `after-change`.
+    known = [name for name, node in state.nodes.items() if node.tests or node.judged_at >= state.as_of]
+    incidents: dict[str, list[Incident]] = {name: [] for name in known if not state.nodes[name].retired_at}
     for incident in state.open_incidents:
         if incident.node:
             incidents.setdefault(incident.node, []).append(incident)
