@@ -11,7 +11,7 @@ from fleetvet.collect.leftovers import is_by_product
 from fleetvet.collect.merge import merge
 from fleetvet.collect.partitions import Entry, divide, read_partition
 from fleetvet.collect.readers import READERS
-from fleetvet.collect.reading import Reader
+from fleetvet.collect.reading import Reader, bad_evidence
 from fleetvet.collect.sources import Found, find, unpack_archives
 from fleetvet.model.fleet import Fleet
 from fleetvet.records import Finding, counted
@@ -43,19 +43,7 @@ def collect(
         if any(item.path.lower().endswith((".csv", ".tsv", ".xlsx", ".parquet")) for item in fleet.evidence):
             no_results += "; a table needs a column named node, and as CSV it must be saved in UTF-8"
         raise InputError(fleet.findings[0].message if fleet.findings else no_results)
-    ignored = [item.path for item in fleet.evidence if item.status == "ignored" and item.path in found.named]
-    unread_sources = [
-        Finding(
-            node=None,
-            check="evidence",
-            severity="unknown",
-            message=f"{path} was given as a source, but no reader knows its format",
-            action="Check the file, or take it out of the sources.",
-            evidence=path,
-        )
-        for path in ignored
-    ]
-    return replace(fleet, findings=[*fleet.findings, *unread_sources, *_report_unknown_files(fleet, found.named)])
+    return replace(fleet, findings=[*fleet.findings, *_report_unknown_files(fleet, found.named)])
 
 
 def _drop_stray_findings(entries: list[Entry], found: Found) -> list[Entry]:
@@ -68,10 +56,13 @@ def _drop_stray_findings(entries: list[Entry], found: Found) -> list[Entry]:
 
 
 def _report_unknown_files(fleet: Fleet, named: Collection[str]) -> Iterator[Finding]:
-    """List the files that no reader knows, per node. The evidence has all of them, as `ignored`."""
+    """Report the files that no reader knows: those given by name one by one, and the others as a list per node."""
     unknown: dict[str | None, list[str]] = defaultdict(list)
     for item in fleet.evidence:
-        if item.status == "ignored" and item.path not in named and not is_by_product(item.path):
+        if item.status == "ignored" and item.path in named:
+            message = f"{item.path} was given as a source, but no reader knows its format"
+            yield bad_evidence(None, message, "Check the file, or take it out of the sources.", evidence=item.path)
+        elif item.status == "ignored" and not is_by_product(item.path):
             unknown[item.node].append(item.path.rpartition("/")[2])
     for node, names in unknown.items():
         shown = ", ".join(names[:MOST_LISTED]) + ", ..." * (len(names) > MOST_LISTED)

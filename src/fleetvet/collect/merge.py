@@ -4,12 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import compress, groupby
-from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 
 from fleetvet.collect.partitions import Entry
+from fleetvet.collect.reading import bad_evidence
 from fleetvet.collect.repeats import SAME_TIME_SECONDS, with_rounds_joined, with_samples
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.keys import SENSORS, STATES
@@ -36,13 +35,6 @@ class _Columns:
         return self.of_layout[_layout(entry)]
 
 
-class _Row(NamedTuple):
-    """Scratch arrays with a slot per key. They hold one node's values and are reused for the next."""
-
-    values: Floats
-    origins: npt.NDArray[np.uint16]
-
-
 def _layout(entry: Entry) -> tuple[int, int]:
     """Identify an entry's keys by object, since entries with equal keys mostly share the objects."""
     return id(entry.keys), id(entry.places)
@@ -57,7 +49,8 @@ def merge(entries: list[Entry], expected: Iterable[str] = ()) -> Fleet:
     nodes = list(dict.fromkeys([*by_node, *expected]))
     columns = _number_columns(entries)
     filling, used = Filling(len(nodes), columns.holders), np.zeros(len(columns.keys), dtype=bool)
-    scratch = _Row(np.full(len(columns.keys), np.nan), np.zeros(len(columns.keys), dtype=np.uint16))
+    # Scratch arrays with a slot per key. They hold one node's values and are reused for the next.
+    values, origins = np.full(len(columns.keys), np.nan), np.zeros(len(columns.keys), dtype=np.uint16)
     findings = [finding for entry in about_fleet for finding in entry.findings]
     attributes: list[Attribute] = []
     only_entries: dict[int, Entry] = {}  # by row
@@ -71,8 +64,11 @@ def merge(entries: list[Entry], expected: Iterable[str] = ()) -> Fleet:
             continue
         groups = _group_by_priority(node_entries)
         node_entries[:] = [entry for group in groups for entry in group]
-        findings += _merge_node(node, groups, columns, *scratch, used)
-        filling.put(_take_cells(scratch, row, np.concatenate(list(map(columns.of, node_entries)))))
+        findings += _merge_node(node, groups, columns, values, origins, used)
+        touched = np.concatenate(list(map(columns.of, node_entries)))
+        touched = touched[~np.isnan(values[touched])]
+        filling.put(Cells(np.full(len(touched), row), touched, values[touched], origins[touched]))
+        values[touched] = np.nan
         # What the site states in a table overrules what a tool reports.
         ordered = sorted(node_entries, key=lambda entry: entry.evidence.reader != "table")[::-1]
         latest = {(item.name, item.device_kind, item.device): item for entry in ordered for item in entry.attributes}
@@ -84,13 +80,6 @@ def merge(entries: list[Entry], expected: Iterable[str] = ()) -> Fleet:
     evidence = [entry.evidence for node_entries in (*by_node.values(), about_fleet) for entry in node_entries]
     keys, matrix = list(compress(columns.keys, used)), filling.done().only_columns(used)
     return Fleet(nodes, keys, matrix, evidence, attributes, findings)
-
-
-def _take_cells(scratch: _Row, row: int, touched: Indices) -> Cells:
-    touched = touched[~np.isnan(scratch.values[touched])]
-    cells = Cells(np.full(len(touched), row), touched, scratch.values[touched], scratch.origins[touched])
-    scratch.values[touched] = np.nan
-    return cells
 
 
 def _number_columns(entries: list[Entry]) -> _Columns:
@@ -177,12 +166,6 @@ def _owner_of(finding: Finding, columns: _Columns, owner: Indices) -> int:
 
 def _conflict_finding(node: str, key: str, kept: Entry, other: Entry) -> Finding:
     places = " and ".join(dict.fromkeys([kept.evidence.path, other.evidence.path]))
-    return Finding(
-        node=node,
-        check="evidence",
-        severity="unknown",
-        metric=key,
-        message=f"two different results for {key} in {places}, and nothing tells which is newer",
-        action="Give one run's results for this node.",
-        evidence=other.evidence.path,
-    )
+    message = f"two different results for {key} in {places}, and nothing tells which is newer"
+    action = "Give one run's results for this node."
+    return bad_evidence(node, message, action, metric=key, evidence=other.evidence.path)

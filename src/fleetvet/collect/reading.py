@@ -11,6 +11,14 @@ import numpy.typing as npt
 from fleetvet.collect.files import File
 from fleetvet.records import Attribute, Finding, Status
 
+# Fields that are facts about a node even where they look like numbers: rack 12, driver 535.104.
+ATTRIBUTE_NAME = re.compile(
+    r"(?!.*(per_|time|bw|bandwidth|flops|latency))"
+    r"(.*_)?(sku|rack|row|slot|pod|zone|room|cabinet|chassis|position|switch|leaf|partition|cluster|site|group|model"
+    r"|type|vendor|generation|batch|year|driver|firmware|bios|vbios|bmc|cuda|rocm|torch|ofed|os|version|serial|uuid"
+    r"|id|ip|tag|number)|kernel|unit_u|u"
+)
+
 
 class Reading(NamedTuple):
     """What one file says about one node."""
@@ -52,11 +60,9 @@ class Reader:
 
 
 def unreadable(file: File, node: str | None, cause: str, status: Status = "unreadable") -> Reading:
-    finding = Finding(
-        node=node,
-        check="evidence",
-        severity="unknown",
-        message=f"{file.url} cannot be read: {cause}",
-        action="Copy the file again, or repeat the run that writes it.",
-    )
-    return Reading(file, node, findings=[finding], status=status)
+    message, action = f"{file.url} cannot be read: {cause}", "Copy the file again, or repeat the run that writes it."
+    return Reading(file, node, findings=[bad_evidence(node, message, action)], status=status)
+
+
+def bad_evidence(node: str | None, message: str, action: str, **more: Any) -> Finding:
+    return Finding(node=node, check="evidence", severity="unknown", message=message, action=action, **more)

@@ -6,6 +6,7 @@ import statistics
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from fleetvet.collect.tools.formats import parse, with_ending
@@ -47,7 +48,7 @@ def _findings_of_tools(result: Result) -> Iterator[Finding]:
     """Parse the tools' output. The result file stores only their raw text, so every reader judges it anew."""
     for output in result.outputs:
         for run in with_ending(output, parse(output.text, output.command, result.since, output.expected)):
-            yield from run.findings_of(result.node)
+            yield from (replace(finding, node=result.node) for finding in run.findings)
     if result.passive:
         names = ", ".join(output.name for output in result.outputs) or "nothing"
         message, action = f"no test ran; only its state was read: {names}", "Verify it when it is idle."

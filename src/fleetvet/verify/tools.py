@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import IO
 
-from fleetvet.collect.tools.kernel import lines_that_matter
+from fleetvet.collect.tools.kernel_log import lines_that_matter
 from fleetvet.collect.tools.text import last_line
 from fleetvet.model.keys import KERNEL_LOG
 from fleetvet.model.verify_result import Output

@@ -4,7 +4,6 @@ from fleetvet.collect.plugins import PLUGINS
 from fleetvet.collect.readers import (
     profiler_trace,
     superbench_monitor,
-    superbench_node_summary,
     superbench_results,
     superbench_summary,
     superbench_sys_info,
@@ -20,7 +19,7 @@ _READERS = (
     superbench_sys_info.READER,
     verify_result.READER,
     profiler_trace.READER,
-    superbench_node_summary.READER,
+    superbench_summary.NODE_READER,
     superbench_summary.READER,
     PLUGINS,
     table.READER,

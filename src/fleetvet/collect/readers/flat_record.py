@@ -9,9 +9,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from fleetvet.collect.attribute_names import ATTRIBUTE_NAME
 from fleetvet.collect.files import File
-from fleetvet.collect.reading import Reading
+from fleetvet.collect.reading import ATTRIBUTE_NAME, Reading
 from fleetvet.model.keys import MONITOR, RETURN_CODE, parse_key, without_rank
 from fleetvet.records import Attribute, Finding, on_device
 from fleetvet.support.limits import KEY, METRICS

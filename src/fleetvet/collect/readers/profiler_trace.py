@@ -77,15 +77,8 @@ def _measured(file: File, trace: "Trace", recorder: "Recorder") -> Reading:
 
 
 def _finding(file: File, node: str | None, severity: Severity, message: str, action: str = "") -> Finding:
-    return Finding(
-        node=node,
-        check="trace",
-        severity=severity,
-        message=f"{file.name}: {message}",
-        action=action,
-        benchmark=TRACE,
-        evidence=file.url,
-    )
+    message = f"{file.name}: {message}"
+    return Finding(node=node, check="trace", severity=severity, message=message, action=action, benchmark=TRACE)
 
 
 READER = Reader(

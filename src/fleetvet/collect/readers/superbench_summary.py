@@ -1,4 +1,4 @@
-"""results-summary.jsonl: a line per node."""
+"""SuperBench's summaries: results-summary.jsonl has a line per node, nodes/HOST/results-summary.json one object."""
 
 import math
 import re
@@ -12,13 +12,12 @@ import msgspec
 import numpy as np
 
 from fleetvet.collect.files import File
-from fleetvet.collect.readers import superbench_node_summary
 from fleetvet.collect.readers.flat_record import DECODER, FIRST_MEMBERS, is_fact, read_record
 from fleetvet.collect.reading import Reader, Reading, unreadable
 from fleetvet.collect.vetting import vetted
 from fleetvet.records import Attribute
 from fleetvet.support.jsondata import decode
-from fleetvet.support.limits import DAMAGED_LINES, LINES, MIB
+from fleetvet.support.limits import DAMAGED_LINES, JSON_FILE, LINES, MIB
 
 _NODE = re.compile(rb'"node"\s*:\s*"([^"\\\x00-\x1f\x80-\xff]+)"')
 _MOST_LAYOUTS = 16  # each is tried on a line until one fits
@@ -77,7 +76,7 @@ def read(file: File) -> list[Reading]:
             record = decode(line, DECODER)
             if "node" not in record:
                 if not file.name.endswith(".jsonl") and len(list(islice(file.lines(), 2))) == 1:
-                    return superbench_node_summary.read(file)
+                    return read_node_summary(file)
                 raise ValueError('it has no "node"')
             reading = read_record(file, record)
         except ValueError as error:
@@ -103,6 +102,20 @@ def _lines_before(piece: File) -> int:
         return bool(piece.start) + sum(stream.read(size).count(b"\n") for size in sizes)
 
 
+def read_node_summary(file: File) -> list[Reading]:
+    # A baseline has the very same form, and is often kept beside the results.
+    if "baseline" in file.name.lower():
+        return [Reading(file, None, status="ignored")]
+    return [read_record(file, decode(file.read(limit=JSON_FILE), DECODER))]
+
+
+NODE_READER = Reader(
+    "superbench-node-summary",
+    re.compile(rb"\s*\{[ \t\r]*\n" + FIRST_MEMBERS).match,
+    read_node_summary,
+    usual_path=re.compile(r"/results-summary\.json\Z"),
+    digest_level=1,
+)
 READER = Reader(
     "superbench-summary",
     re.compile(rb"\s*\{" + FIRST_MEMBERS).match,

@@ -3,14 +3,12 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from fleetvet.collect.files import HEAD_BYTES, File
 from fleetvet.collect.leftovers import is_foreign, leftover
 from fleetvet.collect.reading import Reader, Reading
-
-if TYPE_CHECKING:
-    from fleetvet.collect.tools.parsed import Parsed
+from fleetvet.collect.tools.formats import parse
+from fleetvet.collect.tools.parsed import Parsed
 
 _LOOKED_AT_BYTES = 4 << 20  # debug lines may come before a tool's first own line
 _NOT_TEXT = re.compile(rb"[\x01-\x06]|\0ustar")  # zero bytes alone are what a crash leaves in a log
@@ -26,8 +24,6 @@ _TOOL_WORDS = re.compile(
 def _read(file: File) -> list[Reading]:
     if is_foreign(file):
         return [leftover(file)]
-    from fleetvet.collect.tools.formats import parse
-
     data = file.read(_LOOKED_AT_BYTES)
     head = data[:HEAD_BYTES]
     is_binary = b"\0" in head and _NOT_TEXT.search(head)
@@ -37,7 +33,7 @@ def _read(file: File) -> list[Reading]:
     return [reading_of(file, node, run) for run in runs for node in _nodes_of(file, run)] or [leftover(file)]
 
 
-def reading_of(file: File, node: str, run: "Parsed") -> Reading:
+def reading_of(file: File, node: str, run: Parsed) -> Reading:
     group = run.hosts if len(run.hosts) > 1 else ()
     hosts = f" ({', '.join(group)})" * bool(group)
     findings = []
@@ -59,7 +55,7 @@ def reading_of(file: File, node: str, run: "Parsed") -> Reading:
     )
 
 
-def _nodes_of(file: File, run: "Parsed") -> Iterator[str]:
+def _nodes_of(file: File, run: Parsed) -> Iterator[str]:
     """The folder's node, else the hosts that the log names, else from gpu01.log, gpu01-dcgm.json, gpu01/dcgm.json."""
     if file.in_node_folder:
         yield file.node

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from fleetvet.collect.files import File
 from fleetvet.collect.plugins import installed
+from fleetvet.collect.readers import table
 from fleetvet.collect.readers.tool_logs import reading_of
 from fleetvet.collect.reading import Reader, Reading, unreadable
-from fleetvet.collect.tools.formats import with_ending
+from fleetvet.collect.tools.formats import parse, with_ending
 from fleetvet.model.verify_result import FILE_NAME, KIND, PASSIVE, VERIFIED, Output, Result
 
 
@@ -31,8 +32,6 @@ def _read(file: File) -> list[Reading]:
 
 
 def _read_output(whole: File, result: Result, output: Output) -> Iterator[Reading]:
-    from fleetvet.collect.tools.formats import parse
-
     content = output.text.encode(errors="replace")
     file = whole._replace(path=f"{whole.path}#{output.name}", node=result.node, in_node_folder=True, content=content)
     runs = parse(output.text, output.command, result.since, output.expected)
@@ -44,8 +43,6 @@ def _read_output(whole: File, result: Result, output: Output) -> Iterator[Readin
 
 def _try_other_readers(file: File) -> list[Reading]:
     """A site's tool may print a table, or what a plugin reads."""
-    from fleetvet.collect.readers import table
-
     for reader in (*installed(), table.READER):
         try:
             if reader.recognises(file.read()):

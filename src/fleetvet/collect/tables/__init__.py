@@ -1,4 +1,4 @@
-"""CSV, Parquet and Excel tables: `sheets` opens them, `numbers` reads their cells, `readings` says what they mean."""
+"""CSV, Parquet and Excel tables: `sheets` opens them and reads their cells, `readings` says what they mean."""
 
 import re
 

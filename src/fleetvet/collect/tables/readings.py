@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fleetvet.collect.attribute_names import ATTRIBUTE_NAME
 from fleetvet.collect.files import File
-from fleetvet.collect.reading import Reading
+from fleetvet.collect.reading import ATTRIBUTE_NAME, Reading
 from fleetvet.collect.tables import NODE_COLUMNS, plain
 from fleetvet.collect.tables.sheets import Column, Sheet, numbers_in
 from fleetvet.model.keys import check_keys, parse_key, ranked_device_kind
 from fleetvet.records import Attribute, Finding, Severity
-from fleetvet.support.arrays import Floats, Indices
+from fleetvet.support.arrays import Floats, Indices, numbering, numbers_of
 from fleetvet.support.limits import METRICS, NODES
 
 _ROLES = {
@@ -140,8 +139,8 @@ def _labels(column: Column | None, rows: int, otherwise: str = "") -> tuple[list
     """The distinct texts, and each row's index into them. Cells that differ only in spacing count as one."""
     if column is None:
         return [otherwise], np.zeros(rows, dtype=np.intp)
-    code_of: dict[str, int] = {}
-    codes = np.array([code_of.setdefault(text, len(code_of)) for text in column.texts()], dtype=np.intp)
+    code_of = numbering()
+    codes = numbers_of(column.texts(), code_of)
     return list(code_of), codes[column.codes]
 
 

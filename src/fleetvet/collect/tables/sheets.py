@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fleetvet.collect.tables import NODE_COLUMNS, plain
-from fleetvet.support.arrays import Floats, Indices
+from fleetvet.support.arrays import Floats, Indices, numbering, numbers_of
 from fleetvet.support.limits import LINE, TABLE_CELLS, TABLE_COLUMNS, TABLE_FILE, check_unpacking
 
 MOST_TITLE_ROWS = 30
@@ -174,8 +174,8 @@ def _workbook(data: bytes) -> Iterator[Sheet]:
 
 
 def _from_cells(name: str, cells: list[Any]) -> Column:
-    code_of: dict[Any, int] = {}
-    codes = np.array([code_of.setdefault(cell, len(code_of)) for cell in cells], dtype=np.intp)
+    code_of = numbering()
+    codes = numbers_of(cells, code_of)
     return Column(name, list(code_of), codes)
 
 

@@ -34,37 +34,31 @@ _NVIDIA_SMI_HEADER = re.compile(
     r"|ecc\.errors\.|remapped_rows\.)"
 )
 
-# By tool: its parser's module, imported only when needed, and the tests that recognise its output.
-_FORMATS: dict[str, tuple[str, list[Callable[[str], object]]]] = {
-    "nccl-tests": (
-        "nccl",
-        [
-            _fits(r"# *(?:nThread|[nr]ccl-tests|Collective test|Out of bounds|Using devices)"),
-            _has(": Test NCCL failure", ": Test CUDA failure", "busbw  "),
-        ],
-    ),
-    "nvbandwidth": ("nvbandwidth", [_fits(r'nvbandwidth(?: Version|"\s*:\s*\{)'), _has(") bandwidth (GB/s)\n")]),
-    "dcgm": ("dcgm", [_fits(r'"DCGM (?:GPU )?Diagnostic"\s*:'), _fits(r"\| Diagnostic +\|")]),
-    "gpu-burn": ("gpu_burn", [_has("%  proc'd:", "Burning for ", "Using compare file"), _fits(r"Tested \d+ GPUs:")]),
-    "perftest": (
-        "perftest",
-        [
-            _has(" BW Test", " Latency Test\n", "#bytes "),
-            _has("Waiting for client to connect", "Unable to init the socket connection"),
-        ],
-    ),
-    "fio": ("fio", [_fits(r'"fio version"\s*:')]),
-    "nvidia-smi": ("nvidia_smi", [_has("<nvidia_smi_log"), _NVIDIA_SMI_HEADER.match]),
-    "rocm-smi": ("rocm_smi", [_fits(r'"card\d+"\s*:\s*\{')]),
-    "ibstat": ("ibstat", [_fits(r"CA:? '[^'\n]+'\s")]),
-    KERNEL_LOG: ("kernel", [_has("NVRM: ", "SXid (PCI", "Linux version ")]),
+# By tool: the tests that recognise its output. Its parser is the module of that name, imported only when needed.
+_FORMATS: dict[str, list[Callable[[str], object]]] = {
+    "nccl-tests": [
+        _fits(r"# *(?:nThread|[nr]ccl-tests|Collective test|Out of bounds|Using devices)"),
+        _has(": Test NCCL failure", ": Test CUDA failure", "busbw  "),
+    ],
+    "nvbandwidth": [_fits(r'nvbandwidth(?: Version|"\s*:\s*\{)'), _has(") bandwidth (GB/s)\n")],
+    "dcgm": [_fits(r'"DCGM (?:GPU )?Diagnostic"\s*:'), _fits(r"\| Diagnostic +\|")],
+    "gpu-burn": [_has("%  proc'd:", "Burning for ", "Using compare file"), _fits(r"Tested \d+ GPUs:")],
+    "perftest": [
+        _has(" BW Test", " Latency Test\n", "#bytes "),
+        _has("Waiting for client to connect", "Unable to init the socket connection"),
+    ],
+    "fio": [_fits(r'"fio version"\s*:')],
+    "nvidia-smi": [_has("<nvidia_smi_log"), _NVIDIA_SMI_HEADER.match],
+    "rocm-smi": [_fits(r'"card\d+"\s*:\s*\{')],
+    "ibstat": [_fits(r"CA:? '[^'\n]+'\s")],
+    KERNEL_LOG: [_has("NVRM: ", "SXid (PCI", "Linux version ")],
 }
 _CRASHES = ("command not found", "Segmentation fault", "(core dumped)", "CANCELLED AT ")
 
 
 def tools_in(raw: str, text: str) -> list[str]:
     """`text` is `clean(raw)`. A kernel log may be recognisable only by its time stamps."""
-    tools = [tool for tool, (_, signs) in _FORMATS.items() if any(sign(text) for sign in signs)]
+    tools = [tool for tool, signs in _FORMATS.items() if any(sign(text) for sign in signs)]
     return tools or [KERNEL_LOG] * bool(_KERNEL_LINE.match(raw))
 
 
@@ -74,7 +68,7 @@ def parse(raw: str, name: str = "", since: float | None = None, expected: str | 
     text = clean(raw := raw.replace("\0", ""))
     runs = []
     for tool in [expected] if expected in _FORMATS else tools_in(raw, text):
-        parser = resolve_name(f"fleetvet.collect.tools.{_FORMATS[tool][0]}:parse")
+        parser = resolve_name(f"fleetvet.collect.tools.{tool.replace('-', '_')}:parse")
         try:
             runs += parser(raw, since) if tool == KERNEL_LOG else parser(text, name)
         except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -41,9 +41,9 @@ class Parsed:
         self.values.append(value)
         METRICS.check(len(self.keys))
 
-    def state(self, name: str, value: str | None, device: int | None = None, kind: str = "gpu") -> None:
+    def state(self, name: str, value: str | None, device: int | None = None) -> None:
         if value:
-            self.attributes.append(Attribute("", name, value, device, None if device is None else kind))
+            self.attributes.append(Attribute("", name, value, device, None if device is None else "gpu"))
 
     def state_gpu_model(self, models: Iterable[str]) -> None:
         """Record the model only if all GPUs have the same one."""
@@ -69,9 +69,6 @@ class Parsed:
 
     def lacks(self, what: str, text: str) -> None:
         self.break_off(f"lacks {what}; it ends with {last_line(text)}")
-
-    def findings_of(self, node: str) -> list[Finding]:
-        return [replace(finding, node=node) for finding in self.findings]
 
 
 def parse_each(parse_run: Callable[[Part], Parsed], parts: Iterable[Part]) -> list[Parsed]:
