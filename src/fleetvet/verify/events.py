@@ -5,7 +5,7 @@ A child does not know its node's name: it leaves it empty, and the parent fills 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fleetvet.model.keys import spell_key
 from fleetvet.model.verify_result import Measurement, Outcome, Settings
@@ -44,17 +44,7 @@ class Device:
     def attribute(self, name: str, value: str) -> Attribute:
         return Attribute("", name, value, self.number, self.kind)
 
-    def finding(
-        self,
-        check: str,
-        severity: Severity,
-        message: str,
-        action: str = "",
-        *,
-        metric: str | None = None,
-        value: float | None = None,
-        reference: float | None = None,
-    ) -> Finding:
+    def finding(self, check: str, severity: Severity, message: str, action: str = "", **more: Any) -> Finding:
         return Finding(
             node=None,
             device=self.number,
@@ -63,9 +53,7 @@ class Device:
             severity=severity,
             message=f"{self.label}: {message}",
             action=action,
-            metric=metric,
-            value=value,
-            reference=reference,
+            **more,
         )
 
     def busy(self, sign: str) -> Finding:

@@ -9,7 +9,6 @@ from fleetvet.verify import host
 from fleetvet.verify.child import first_line
 from fleetvet.verify.events import Device, Events, Step
 
-OUT_OF_MEMORY = (torch.OutOfMemoryError, MemoryError)
 GIB = 1 << 30
 
 _THREADS_PER_GPU = 4  # the processes of all GPUs share the host
@@ -79,7 +78,3 @@ def require_memory(place: torch.device, needed: int) -> None:
     """Check before allocating, because a host that runs out kills a process instead of raising an error."""
     if needed > (free := free_bytes(place)):
         raise MemoryError(f"it needs {needed / GIB:,.1f} GiB of memory, and {free / GIB:,.1f} GiB are free")
-
-
-def shortage(error: BaseException) -> str:
-    return str(error).partition(". ")[0] or "out of memory"

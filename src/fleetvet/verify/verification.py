@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from fleetvet.bundle.archive import inspect_file
 from fleetvet.model.verify_result import Outcome, Result
@@ -149,24 +149,17 @@ def _describe_stop(worker: Worker, stopped: Stopped) -> str:
     return f"{stopped.reason}; last step: {worker.step.what}"
 
 
-class _Product(NamedTuple):
-    case: str
-    occurrence: int  # two suites may have cases of one name
-    model: str
-    multiprocessors: int
-
-
 def find_dissent(devices: Sequence[Device], outcomes: Sequence[Outcome], command: str) -> Iterator[Finding]:
     by_name = {device.name: device for device in devices}
-    digests: dict[_Product, dict[Device, int]] = defaultdict(dict)
-    times_seen: Counter[tuple[str, str]] = Counter()
+    digests: dict[tuple[str, int, str, int], dict[Device, int]] = defaultdict(dict)
+    times_seen: Counter[tuple[str, str]] = Counter()  # two suites may have cases of one name
     for outcome in outcomes:
         times_seen[outcome.device, outcome.name] += 1
         if outcome.digest is not None:
             device, occurrence = by_name[outcome.device], times_seen[outcome.device, outcome.name]
-            digests[_Product(outcome.name, occurrence, device.model, device.multiprocessors)][device] = outcome.digest
-    for product, by_device in digests.items():
-        yield from _judge_votes(product.case, by_device, command)
+            digests[outcome.name, occurrence, device.model, device.multiprocessors][device] = outcome.digest
+    for (case, *_), by_device in digests.items():
+        yield from _judge_votes(case, by_device, command)
 
 
 def _judge_votes(case: str, digests: Mapping[Device, int], command: str) -> Iterator[Finding]:

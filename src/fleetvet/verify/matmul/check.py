@@ -39,8 +39,9 @@ def check_cases(device: Device, cases: Sequence[Case], seed: int, command: str) 
         try:
             hardware.require_memory(place, bytes_needed(case, place))
             yield from check_case(device, case, seed, f"{command} {shlex.join(arguments)}")
-        except hardware.OUT_OF_MEMORY as error:
-            message = f"case {case.describe()} was not run: {hardware.shortage(error)}"
+        except (torch.OutOfMemoryError, MemoryError) as error:
+            shortage = str(error).partition(". ")[0] or "out of memory"
+            message = f"case {case.describe()} was not run: {shortage}"
             yield device.finding("matmul", "unknown", message, _NEEDS_ROOM, metric=case.label)
             yield Outcome(device.name, "matmul", case.label, "not run")
 
