@@ -29,7 +29,7 @@ def run_bpte(content: bytes, path: Path) -> Iterator[CaseResult]:
         bundled = deserialize_from_flatbuffer_to_bundled_program(content)
         program = Runtime.get().load_program(bundled.program, verification=Verification.InternalConsistency)
         cases = [
-            (suite.method_name, number, _values(case.inputs), _values(case.expected_outputs))
+            (suite.method_name, number, list(map(_value, case.inputs)), list(map(_value, case.expected_outputs)))
             for suite in bundled.method_test_suites
             for number, case in enumerate(suite.test_cases)
         ]
@@ -48,13 +48,10 @@ def run_bpte(content: bytes, path: Path) -> Iterator[CaseResult]:
     return results((bundled, program))  # the methods point into these bytes
 
 
-def _values(bundled: Any) -> list[Value]:
-    return [_value(value.val) for value in bundled]
-
-
-def _value(leaf: Any) -> Value:
+def _value(bundled: Any) -> Value:
     from executorch.exir.tensor import get_scalar_type
 
+    leaf = bundled.val
     for field, scalar in (("int_val", int), ("bool_val", bool), ("double_val", float)):
         if hasattr(leaf, field):
             return scalar(getattr(leaf, field))
