@@ -64,15 +64,8 @@ def _oddness(figure: Figure) -> tuple[float, float]:
 
 
 def _row(figure: Figure) -> list[str]:
-    before, after, peers = (
-        "" if value is None else f"{value:,.6g}" for value in (figure.before, figure.after, figure.peers)
-    )
+    metric, device = f"{figure.benchmark}/{figure.metric}", name_device(figure.device_kind, figure.device)
+    values = (figure.before, figure.after, figure.peers)
+    before, after, peers = ("" if value is None else f"{value:,.6g}" for value in values)
     speed = "" if figure.loss is None else f"{-figure.loss:+.1%}"
-    return [
-        f"{figure.benchmark}/{figure.metric}",
-        name_device(figure.device_kind, figure.device),
-        before,
-        after,
-        speed,
-        peers,
-    ]
+    return [metric, device, before, after, speed, peers]

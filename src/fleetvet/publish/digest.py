@@ -40,9 +40,8 @@ def news_of(results: Results) -> str:
     verdicts = results.verdicts
     bad = verdicts.nodes_with("fail", "unknown")
     told = bad if results.answer else [node for node in bad if results.novelty[node] == "new"]
-    lines = [f"Fleet: {finding.message}" for finding in verdicts.fleet_findings if verdict_of([finding]) != "pass"][
-        :MOST_LINES
-    ]
+    about_fleet = [finding for finding in verdicts.fleet_findings if verdict_of([finding]) != "pass"]
+    lines = [f"Fleet: {finding.message}" for finding in about_fleet[:MOST_LINES]]
     lines += [f"{node} ({verdicts.verdict[node]}): {'. '.join(results.causes[node][:2])}" for node in told[:MOST_LINES]]
     if len(told) > MOST_LINES:
         lines.append(f"And {len(told) - MOST_LINES:,} more nodes.")

@@ -13,17 +13,6 @@ from fleetvet.publish.results import Results
 from fleetvet.records import SEVERITIES, VERDICTS, Finding, name_device, verdict_of
 from fleetvet.support.markup import NOT_IN_XML
 
-_VERDICT_COLUMNS = (
-    "node",
-    "verdict",
-    "drain",
-    "already_drained",
-    "change",
-    "peer_group",
-    "rack",
-    "measured_at",
-    "causes",
-)
 _FINDING_COLUMNS = [field.name for field in fields(Finding)]
 # A spreadsheet runs a cell that starts with one of these. The apostrophe is among them so that it can be taken off.
 _NEEDS_APOSTROPHE = frozenset("=+-@\t\r\n'")
@@ -34,23 +23,20 @@ _FLEET_OUTCOMES = _NODE_OUTCOMES | {"warn": "failure"}  # as in the exit status
 
 
 def verdicts_csv(results: Results, drain: Drain) -> str:
-    to_drain, rack = set(drain.nodes), results.fleet.attribute("rack")
+    nodes, to_drain = results.verdicts.verdict, set(drain.nodes)
     drained = {node: reason or "yes" for node, reason in results.already_drained.items()}
-    rows = (
-        (
-            node,
-            verdict,
-            "yes" if node in to_drain else "no",
-            drained.get(node),
-            results.novelty_of(node),
-            results.diagnosis.peer_group.get(node),
-            rack.get(node),
-            results.time_of(node),
-            ". ".join(results.causes.get(node, ())),
-        )
-        for node, verdict in results.verdicts.verdict.items()
-    )
-    return _csv(_VERDICT_COLUMNS, rows)
+    columns: dict[str, Iterable[object]] = {
+        "node": nodes,
+        "verdict": nodes.values(),
+        "drain": ("yes" if node in to_drain else "no" for node in nodes),
+        "already_drained": map(drained.get, nodes),
+        "change": map(results.novelty_of, nodes),
+        "peer_group": map(results.diagnosis.peer_group.get, nodes),
+        "rack": map(results.fleet.attribute("rack").get, nodes),
+        "measured_at": map(results.time_of, nodes),
+        "causes": (". ".join(results.causes.get(node, ())) for node in nodes),
+    }
+    return _csv(list(columns), zip(*columns.values(), strict=True))
 
 
 def findings_csv(results: Results) -> str:

@@ -1,9 +1,7 @@
 """summary.md."""
 
 import json
-from collections.abc import Callable, Collection, Iterator, Sequence
-from itertools import islice
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
 
 from fleetvet.publish.drain import drain_of
 from fleetvet.publish.results import Results
@@ -12,8 +10,6 @@ from fleetvet.support.markup import markdown_table, markdown_text
 from fleetvet.support.nodesets import fold
 
 MOST_ROWS = 200
-
-Item = TypeVar("Item")
 
 
 def summary_markdown(results: Results) -> str:
@@ -31,54 +27,35 @@ def _answer(results: Results) -> Iterator[str]:
 
 
 def _details(results: Results) -> Iterator[str]:
-    verdict, age_of, drained = results.verdicts.verdict, results.age_of, results.already_drained
-    carried = results.attendance.carried_over if results.attendance else ()
-    yield from _section(
-        "The fleet",
-        ["Severity", "Finding", "What to do"],
-        [finding for finding in results.verdicts.fleet_findings if not finding.waiver],
-        lambda finding: (finding.severity, finding.message, finding.action),
-    )
-    yield from _section(
-        "Nodes that do not pass",
-        ["Node", "Verdict", "Change", "Age", "Why"],
-        results.causes,
-        lambda node: (
-            node,
-            verdict[node],
-            results.novelty_of(node) or "",
-            age_of(node),
-            ". ".join(results.causes[node]),
-        ),
-    )
-    yield from _section(
-        "Already drained in Slurm",
-        ["Node", "Verdict", "Slurm's reason"],
-        drained,
-        lambda node: (node, verdict[node], drained[node]),
-    )
-    yield from _section(
-        "Carried over",
-        ["Node", "Verdict", "Age"],
-        sorted(carried, key=lambda node: results.measured_at.get(node, results.as_of)),
-        lambda node: (node, verdict[node], age_of(node)),
-    )
+    verdicts, verdict = results.verdicts, results.verdicts.verdict
+    about_fleet = [(one.severity, one.message, one.action) for one in verdicts.fleet_findings if not one.waiver]
+    yield from _section("The fleet", ["Severity", "Finding", "What to do"], about_fleet)
+
+    not_passing = [
+        (node, verdict[node], results.novelty_of(node) or "", results.age_of(node), ". ".join(causes))
+        for node, causes in results.causes.items()
+    ]
+    yield from _section("Nodes that do not pass", ["Node", "Verdict", "Change", "Age", "Why"], not_passing)
+
+    drained = [(node, verdict[node], reason) for node, reason in results.already_drained.items()]
+    yield from _section("Already drained in Slurm", ["Node", "Verdict", "Slurm's reason"], drained)
+
+    if results.attendance:
+        oldest = sorted(results.attendance.carried_over, key=lambda node: results.measured_at.get(node, results.as_of))
+        carried = [(node, verdict[node], results.age_of(node)) for node in oldest]
+        yield from _section("Carried over", ["Node", "Verdict", "Age"], carried)
+
     if recovered := [node for node, novelty in results.novelty.items() if novelty == "recovered"]:
         yield f"## Recovered\n\n{markdown_text(fold(recovered))}\n"
-    yield from _section(
-        "Waived",
-        ["Node", "Finding", "Reason"],
-        [finding for finding in results.verdicts.all_findings() if finding.waiver],
-        lambda finding: (finding.node or "the fleet", finding.message, finding.waiver),
-    )
-    yield from _section("Files that no reader knows", ["File"], results.ignored_files, lambda path: (path,))
+
+    waived = [(one.node or "the fleet", one.message, one.waiver) for one in verdicts.all_findings() if one.waiver]
+    yield from _section("Waived", ["Node", "Finding", "Reason"], waived)
+    yield from _section("Files that no reader knows", ["File"], [(path,) for path in results.ignored_files])
 
 
-def _section(
-    title: str, header: list[str], items: Collection[Item], row_of: Callable[[Item], Sequence[object]]
-) -> Iterator[str]:
-    if items:
+def _section(title: str, header: list[str], rows: Sequence[Sequence[object]]) -> Iterator[str]:
+    if rows:
         yield f"## {title}\n"
-        yield markdown_table(header, map(row_of, islice(items, MOST_ROWS)))
-    if len(items) > MOST_ROWS:
-        yield f"And {len(items) - MOST_ROWS:,} more.\n"
+        yield markdown_table(header, rows[:MOST_ROWS])
+    if len(rows) > MOST_ROWS:
+        yield f"And {len(rows) - MOST_ROWS:,} more.\n"

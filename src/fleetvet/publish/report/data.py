@@ -16,6 +16,7 @@ MOST_RANKS = 2_000
 LONGEST_TEXT = 500
 LONGEST_LONE_CAUSE = 160  # characters, for the one cause shown of a node whose findings did not fit
 
+_TEXTS_OF_FINDING = ("message", "action", "metric", "threshold", "evidence", "waiver")
 _OF_RANK = ("job", "rank", "node", "device", "straggler")
 _SHARES_OF_SPAN = ("compute_ns", "exposed_comm_ns", "exposed_memory_ns", "idle_ns")
 
@@ -77,20 +78,9 @@ def _equal_share(wanted: list[int], room: int) -> int:
 
 
 def _finding(finding: Finding) -> dict[str, Any]:
-    texts = {
-        "message": finding.message,
-        "action": finding.action,
-        "metric": finding.metric,
-        "threshold": finding.threshold,
-        "evidence": finding.evidence,
-        "waiver": finding.waiver,
-    }
-    return {
-        "severity": finding.severity,
-        "check": finding.check,
-        "device": name_device(finding.device_kind, finding.device),
-        **{name: clipped(text) for name, text in texts.items() if text},
-    }
+    texts = {name: clipped(text) for name in _TEXTS_OF_FINDING if (text := getattr(finding, name))}
+    device = name_device(finding.device_kind, finding.device)
+    return {"severity": finding.severity, "check": finding.check, "device": device, **texts}
 
 
 def _traces(results: Results) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,14 +15,7 @@ from fleetvet.diagnose.summaries import tabulate
 from fleetvet.model.baseline import baseline_json, read_baseline
 from fleetvet.model.fleet import Fleet
 from fleetvet.publish.superbench.defects import all_nodes_table, defect_table, find_defects
-from fleetvet.publish.superbench.text_formats import (
-    PAGES,
-    by_category,
-    summary_page,
-    table_json,
-    table_jsonl,
-    table_page,
-)
+from fleetvet.publish.superbench.text_formats import PAGES, by_category, summary_page, table_text
 from fleetvet.publish.superbench.workbook import raw_sheet, summary_sheet, table_sheet, write_workbook
 from fleetvet.records import Finding
 from fleetvet.support.atomic import replacing, write_text
@@ -40,11 +32,10 @@ def summary(data: str, rule_file: Path, out: Path, file_format: str, places: int
     path = _path(out, "results-summary", file_format)
     if file_format == "excel":
         rounded = [row for category in by_category(rows, places).values() for row in category]
-        with replacing(path) as partial:
-            write_workbook(partial, {"Raw Data": raw_sheet(fleet), "Summary": summary_sheet(rounded)})
+        write_workbook(path, {"Raw Data": raw_sheet(fleet), "Summary": summary_sheet(rounded)})
     else:
         write_text(path, summary_page(rows, PAGES[file_format], places))
-    return path, unmatched(rules, fleet)
+    return path, list(unmatched(rules, fleet))
 
 
 def diagnosis(
@@ -56,14 +47,12 @@ def diagnosis(
     defects = find_defects(outcomes, fleet)
     table = all_nodes_table(defects, fleet) if all_nodes else defect_table(defects, outcomes, fleet)
     path = _path(out, "diagnosis_summary", file_format)
-    with replacing(path) as partial:
-        if file_format == "excel":
-            write_workbook(partial, {"Raw Data": raw_sheet(fleet), "Not Accept": table_sheet(table)})
-        elif file_format in PAGES:
-            _write_pieces(partial, table_page(table, PAGES[file_format], places))
-        else:
-            _write_pieces(partial, table_json(table) if file_format == "json" else table_jsonl(table))
-    return path, unmatched(rules, fleet) + without_baseline(outcomes, fleet)
+    if file_format == "excel":
+        write_workbook(path, {"Raw Data": raw_sheet(fleet), "Not Accept": table_sheet(table)})
+    else:
+        with replacing(path) as partial, partial.open("wb") as file:
+            file.writelines(table_text(table, file_format, places))
+    return path, [*unmatched(rules, fleet), *without_baseline(outcomes, fleet)]
 
 
 def baseline(
@@ -79,7 +68,7 @@ def baseline(
     fleet = _read_data(data)
     path = out / "baseline.json"
     write_text(path, baseline_json(generate_baseline(fleet, rules, previous, places=places)))
-    return path, unmatched([*rules.summary, *rules.diagnosis], fleet)
+    return path, list(unmatched([*rules.summary, *rules.diagnosis], fleet))
 
 
 def _rules_of_kind(kind: type[Kind], path: Path) -> list[Kind]:
@@ -105,8 +94,3 @@ def _read_data(data: str) -> Fleet:
 
 def _path(out: Path, stem: str, file_format: str) -> Path:
     return out / f"{stem}.{'xlsx' if file_format == 'excel' else file_format}"
-
-
-def _write_pieces(path: Path, pieces: Iterable[bytes]) -> None:
-    with path.open("wb") as file:
-        file.writelines(pieces)

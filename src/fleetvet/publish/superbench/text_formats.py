@@ -71,7 +71,13 @@ def summary_page(rows: Sequence[RuleRow], page: Page, places: int) -> str:
     return "".join(parts)
 
 
-def table_page(table: Table, page: Page, places: int) -> Iterator[bytes]:
+def table_text(table: Table, file_format: str, places: int) -> Iterator[bytes]:
+    if file_format in PAGES:
+        return _table_page(table, PAGES[file_format], places)
+    return _table_json(table) if file_format == "json" else _table_jsonl(table)
+
+
+def _table_page(table: Table, page: Page, places: int) -> Iterator[bytes]:
     if not table.nodes:
         return
     yield page.head(["index", *table.fields, *table.keys]).encode()
@@ -87,12 +93,12 @@ def table_page(table: Table, page: Page, places: int) -> Iterator[bytes]:
     yield page.table_end.encode()
 
 
-def table_jsonl(table: Table) -> Iterator[bytes]:
+def _table_jsonl(table: Table) -> Iterator[bytes]:
     for node, (fields, numbers) in zip(table.nodes, _members(table, list(table.fields), ", "), strict=True):
         yield b'{%b%b, "index": %b}\n' % (fields.removeprefix(b", "), numbers, json.dumps(node).encode())
 
 
-def table_json(table: Table) -> Iterator[bytes]:
+def _table_json(table: Table) -> Iterator[bytes]:
     members = _members(table, [_JSON_NAMES.get(name, name) for name in table.fields], ",\n        ")
     yield b"["
     for row, (node, (fields, numbers)) in enumerate(zip(table.nodes, members, strict=True)):

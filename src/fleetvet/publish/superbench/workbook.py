@@ -20,6 +20,7 @@ from fleetvet.diagnose.summaries import RuleRow
 from fleetvet.model.fleet import Fleet
 from fleetvet.publish.superbench.table import Cell, Table, fill, raw_table, spell_numbers
 from fleetvet.support.arrays import Floats
+from fleetvet.support.atomic import replacing
 from fleetvet.support.errors import InputError
 from fleetvet.support.markup import NOT_IN_XML
 
@@ -85,7 +86,7 @@ def write_workbook(path: Path, sheets: dict[str, Iterator[bytes]]) -> None:
         f'<Override PartName="/xl/{part}" ContentType="{_TYPE}.{kind}+xml"/>' for part, kind in parts.items()
     )
     listed = "".join(f'<sheet name="{name}" sheetId="{number}" r:id="rId{number}"/>' for number, name in numbered)
-    with ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as book:
+    with replacing(path) as partial, ZipFile(partial, "w", ZIP_DEFLATED, compresslevel=1) as book:
         book.writestr(
             "[Content_Types].xml",
             f'<Types xmlns="{_SCHEMAS}/package/2006/content-types">'
