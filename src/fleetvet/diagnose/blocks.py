@@ -37,6 +37,6 @@ def over_blocks(
         return fleet.matrix.packed(block_columns.ravel(), rows).reshape(len(block), -1), block
 
     result = np.empty((len(pools), outputs))
-    for block, computed in zip(blocks, compute_loaded(lambda loaded: function(*loaded), load, blocks), strict=True):
+    for block, computed in zip(blocks, compute_loaded(function, load, blocks), strict=True):
         result[block] = computed
     return result

@@ -10,11 +10,10 @@ from fleetvet.diagnose.broken_rules import held_by_rules, rule_findings
 from fleetvet.diagnose.folding import fold_overlaps
 from fleetvet.diagnose.group_runs import judge_group_runs
 from fleetvet.diagnose.health import proved_correct, reported_findings
-from fleetvet.diagnose.in_common import things_in_common
 from fleetvet.diagnose.inputs import Inputs
 from fleetvet.diagnose.lacking import lacking_beside_peers, partly_verified, required_findings, unjudged, watched_only
 from fleetvet.diagnose.past import Past
-from fleetvet.diagnose.peers.findings import dead_findings, shared_findings, slow_findings
+from fleetvet.diagnose.peers.findings import dead_findings, shared_findings, slow_findings, things_in_common
 from fleetvet.diagnose.peers.groups import Group, group_nodes
 from fleetvet.diagnose.peers.missing import missing_findings
 from fleetvet.diagnose.peers.plan import compare_all
@@ -65,7 +64,8 @@ def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagn
 
     outcomes = apply_rules(inputs.rules.diagnosis, fleet, _for_rules(fleet, groups, baselines))
     findings += rule_findings(outcomes, fleet, groups, inputs.meanings)
-    findings += unmatched([*inputs.rules.summary, *inputs.rules.diagnosis], fleet) + without_baseline(outcomes, fleet)
+    findings += unmatched([*inputs.rules.summary, *inputs.rules.diagnosis], fleet)
+    findings += without_baseline(outcomes, fleet)
 
     series = series_of(fleet)
     compared = [(replace(group, failing=failing), baseline) for group, baseline in zip(groups, baselines, strict=True)]

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -131,20 +132,12 @@ def _slow_nodes(benchmark: str, speeds: Mapping[Members, float], limits: Peers) 
     # A run that is nearly slow clears nobody.
     blame = assign_blame({group: lost >= least for group, lost in loss.items() if not 0.6 * least < lost < least})
     operation = benchmark.partition(":")[2].partition("_")[0]
+    threshold = f"{least:.1%} below the usual group"
+    about_run = partial(Finding, check=_CHECK, benchmark=benchmark, metric=f"{benchmark}/busbw", threshold=threshold)
 
     def finding(node: str | None, severity: Severity, lost: float, message: str, action: str) -> Finding:
         figures: dict[str, Any] = {"value": normal * (1 - lost), "reference": normal, "deviation": -lost, "loss": lost}
-        return Finding(
-            node=node,
-            check=_CHECK,
-            severity=severity,
-            message=message,
-            action=action,
-            benchmark=benchmark,
-            metric=f"{benchmark}/busbw",
-            threshold=f"{least:.1%} below the usual group",
-            **(figures if lost else {}),
-        )
+        return about_run(node=node, severity=severity, message=message, action=action, **(figures if lost else {}))
 
     for node, groups in blame.culprits.items():
         lost = float(np.median([loss[group] for group in groups]))

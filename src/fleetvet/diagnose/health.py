@@ -98,10 +98,8 @@ def wrong_results(fleet: Fleet) -> Iterator[Finding]:
 
 def proved_correct(fleet: Fleet) -> Flags:
     """Per node: some check of computed results passed."""
-    cells, proved = (
-        fleet.matrix.cells(fleet.columns_where(CHECKS_OF_RESULTS.pattern)),
-        np.zeros(len(fleet.nodes), dtype=bool),
-    )
+    cells = fleet.matrix.cells(fleet.columns_where(CHECKS_OF_RESULTS.pattern))
+    proved = np.zeros(len(fleet.nodes), dtype=bool)
     proved[cells.rows[cells.values > 0]] = True
     proved[[fleet.row_of[item.node] for item in fleet.evidence if item.proves_correct and item.node]] = True
     return proved

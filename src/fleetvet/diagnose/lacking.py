@@ -131,12 +131,10 @@ def unjudged(
             found.append(Finding(node=node, check="reference", severity="warn", message=message, action=action))
         else:
             found.append(no_results(node, ", only its state" * (node in reported_state)))
-    return found + [
-        Finding(
-            node=fleet.nodes[row], check="reference", severity="info", message=f"too few peers: held against {name}"
-        )
-        for row, name in on_baseline.items()
-    ]
+    for row, name in on_baseline.items():
+        message = f"too few peers: held against {name}"
+        found.append(Finding(node=fleet.nodes[row], check="reference", severity="info", message=message))
+    return found
 
 
 def no_results(node: str, detail: str = "") -> Finding:

@@ -34,9 +34,8 @@ def propose_baseline(fleet: Fleet, verdicts: Verdicts, inputs: Inputs, with_norm
             rows[fit.rows] = True
             values = generate_baseline(fleet, inputs.rules, inputs.baseline, rows)
             usual = list(compress(series, 2 * holders_of(series, fleet, fit.rows) > len(fit.rows)))
-            learnt = compute_loaded(
-                _normals, partial(_with_readings, fleet, fit.rows), sort_into_siblings(usual, inputs.meanings)
-            )
+            load = partial(_with_readings, fleet, fit.rows)
+            learnt = compute_loaded(_normals, load, sort_into_siblings(usual, inputs.meanings))
             normals = {name: normal for own in learnt for name, normal in own.items()}
             proposal[group.name] = GroupBaseline("the proposal", values, normals, fit.usual_versions(), len(fit.rows))
     return proposal
@@ -54,8 +53,7 @@ def _with_readings(fleet: Fleet, rows: Indices, siblings: Siblings) -> tuple[Sib
     return siblings, read_siblings(siblings, fleet, rows)
 
 
-def _normals(loaded: tuple[Siblings, Readings]) -> Mapping[str, tuple[float, float]]:
-    siblings, readings = loaded
+def _normals(siblings: Siblings, readings: Readings) -> Mapping[str, tuple[float, float]]:
     normal, nodes = learn(readings.bad, readings.decimal_steps, siblings.metrics), count(readings.bad)
     centres = value_of(normal.centre, siblings.signs)
     spreads = np.where(nodes >= FEWEST_PEERS, np.maximum(normal.spread, normal.step / 2), np.nan)

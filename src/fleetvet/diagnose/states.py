@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -57,30 +58,25 @@ def _usual_value(values: np.ndarray) -> float | None:
 
 def _below_peers(fleet: Fleet, row: int, column: int, usual: float) -> Finding | None:
     key, value = fleet.parsed[column], fleet.value(row, column)
-    fields = {
-        "check": "health",
-        "severity": "fail",
-        "reference": usual,
-        "action": "Check the cable and the switch port.",
-    }
+    broken = partial(fleet.finding_at, row, column, check="health", severity="fail", reference=usual)
+    absent = partial(broken, check="missing", severity="unknown")
     if key.metric == "gpu_count":
         message = f"{key.benchmark} lists {value:g} GPUs, and {usual:g} on its peers"
-        fields |= {"check": "missing", "severity": "unknown", "action": "Look for the absent device with lspci."}
-    elif key.metric == "pcie_width":
+        return absent(message=message, action="Look for the absent device with lspci.")
+    if key.metric == "pcie_width":
         if np.isnan(value):
             return None
         gpu = name_device("gpu", key.device)
         message = f"{gpu} has a narrow PCIe link: x{value:g}, where its peers have x{usual:g}"
-        fields["action"] = "Reseat the GPU, and check its riser and slot."
-    elif not usual:
+        return broken(message=message, action="Reseat the GPU, and check its riser and slot.")
+    if not usual:
         return None
-    else:
-        adapter, _, port = key.metric.removesuffix("_rate").rpartition("_port")
-        state = "is absent" if np.isnan(value) else f"runs at {value:g} Gb/s" if value else "is down"
-        message = f"port {port} of {adapter} {state}, where its peers have {usual:g} Gb/s"
-        if np.isnan(value):
-            fields |= {"check": "missing", "severity": "unknown", "evidence": None, "action": "Look for it with lspci."}
-    return fleet.finding_at(row, column, message=message, **fields)
+    adapter, _, port = key.metric.removesuffix("_rate").rpartition("_port")
+    state = "is absent" if np.isnan(value) else f"runs at {value:g} Gb/s" if value else "is down"
+    message = f"port {port} of {adapter} {state}, where its peers have {usual:g} Gb/s"
+    if np.isnan(value):
+        return absent(message=message, action="Look for it with lspci.", evidence=None)
+    return broken(message=message, action="Check the cable and the switch port.")
 
 
 def odd_settings(fleet: Fleet, group: Group, explained: Collection[str | None]) -> Iterator[Finding]:

@@ -67,7 +67,10 @@ def _slides(scores: Scores, past: Past) -> _Slides:
 
 def _slides_in(history: Floats) -> _Slides:
     """Of one subject's scores [node, run]."""
-    history = _distinct_runs(np.ascontiguousarray(history))
+    history = np.ascontiguousarray(history)
+    # Evidence that was read again is no new run, and counts once. Each row's scores then move to its end.
+    history[:, :-1][history[:, :-1] == history[:, 1:]] = np.nan
+    history = np.take_along_axis(history, np.argsort(~np.isnan(history), axis=1, kind="stable"), axis=1)
     recent, earlier = history[:, -RECENT_RUNS:], history[:, :-RECENT_RUNS]
     level, runs = median(earlier), count(earlier)
     spread, samples = robust_spread(np.diff(history).reshape(1, -1))
@@ -132,9 +135,3 @@ def grown_error_counts(scores: Scores, past: Past) -> Iterator[Finding]:
                 message=f"uncorrectable ECC errors{on_device('gpu', device)} grew from {known[-1]:g} to {now:g}",
                 action=RESET_OR_REPLACE,
             )
-
-
-def _distinct_runs(history: Floats) -> Floats:
-    """Each row's scores moved to its end. Evidence that was read again is no new run, and counts once."""
-    history[:, :-1][history[:, :-1] == history[:, 1:]] = np.nan
-    return np.take_along_axis(history, np.argsort(~np.isnan(history), axis=1, kind="stable"), axis=1)

@@ -1,11 +1,21 @@
 """The one error that users are meant to see."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
 class InputError(Exception):
     """A command cannot run. The message names the file and the cause; the exit status is 2."""
+
+
+@contextmanager
+def as_input_error(place: object) -> Iterator[None]:
+    """A ValueError in the block becomes an InputError, with `place` before its message."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{place}: {error}") from error
 
 
 def suggest(word: str, known: Iterable[str], most: int = 1) -> str:

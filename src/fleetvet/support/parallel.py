@@ -6,12 +6,12 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 from fleetvet.support import progress
 
 Item = TypeVar("Item")
-Loaded = TypeVar("Loaded")
+Loaded = TypeVarTuple("Loaded")
 Result = TypeVar("Result")
 
 MOST_WORKERS = 16  # past this, starting processes costs more than a fleet's parsing
@@ -33,12 +33,12 @@ def compute(function: Callable[[Item], Result], items: Sequence[Item], processes
 
 
 def compute_loaded(
-    function: Callable[[Loaded], Result], load: Callable[[Item], Loaded], items: Sequence[Item]
+    function: Callable[[*Loaded], Result], load: Callable[[Item], tuple[*Loaded]], items: Sequence[Item]
 ) -> list[Result]:
-    """Like `compute`, but `load` runs in this process, and a cluster's worker gets only what it returns."""
+    """Like `compute`, but `load` runs in this process, and a cluster's worker gets only the arguments it gives."""
     if on_cluster := CLUSTER.get():
-        return on_cluster(partial(function, load(item)) for item in items)
-    return compute_here(lambda item: function(load(item)), items)
+        return on_cluster(partial(function, *load(item)) for item in items)
+    return compute_here(lambda item: function(*load(item)), items)
 
 
 def compute_here(function: Callable[[Item], Result], items: Sequence[Item], processes: bool = False) -> list[Result]:

@@ -25,11 +25,6 @@ _CLOSEST_AGREEMENT = 0.4  # of one metric's spread, however many siblings there 
 CHANCES_OF_SPIKES = (1e-5, 2e-4)
 
 
-class Needed(NamedTuple):
-    for_some: int
-    for_most: int
-
-
 class Losses(NamedTuple):
     """Losses against peers, a baseline or the node's other devices. Each array is [series, node]."""
 
@@ -65,7 +60,7 @@ def find_hits(siblings: Siblings, losses: Losses, limits: Peers, among_peers: bo
     median_clearness = np.array([lower_median(clearness[series]) for series in devices.values()], dtype=np.float64)
     if among_peers and sizes.max() > 1:
         median_clearness = _rescale_by_own_spread(median_clearness, siblings.warn_only)
-    needed = _siblings_needed(sizes, outliers, siblings.ways_reported)
+    needed_for_some, needed_for_most = _siblings_needed(sizes, outliers, siblings.ways_reported)
     hits = []
     for slot, node in np.argwhere((outliers > 0) | (median_clearness >= REPEATS_WARN)).tolist():
         device, series = list(devices.items())[slot]
@@ -77,11 +72,11 @@ def find_hits(siblings: Siblings, losses: Losses, limits: Peers, among_peers: bo
         if len(series) > 1:
             if median_clearness[slot, node] >= MOST_WARN and np.sort(loss)[(len(loss) - 1) // 2] >= warn:
                 most = clear >= min(2, np.median(clear))
-                beyond_spikes = most.sum() >= min(needed.for_most, len(series))
+                beyond_spikes = most.sum() >= min(needed_for_most, len(series))
                 candidates.append((most, beyond_spikes and median_clearness[slot, node] >= MOST_FAIL, "siblings"))
             # An assumed spread is too narrow for the noisiest metrics, so a few siblings must be further out.
             few = is_outlier & (clear >= SOME * ASSUMED_FACTOR) if losses.spread_is_assumed else is_outlier
-            if few.sum() >= min(needed.for_some, len(series)):
+            if few.sum() >= min(needed_for_some, len(series)):
                 candidates.append((few, True, "siblings"))
             candidates.append((few & repeated, True, "repeats"))
         elif repeated[0]:
@@ -123,7 +118,7 @@ def doubt(samples: Floats | float) -> Floats:
     return np.asarray(1 + 6 / np.maximum(samples, 1))
 
 
-def _siblings_needed(sizes: Indices, outliers: Indices, ways_reported: int) -> Needed:
+def _siblings_needed(sizes: Indices, outliers: Indices, ways_reported: int) -> list[int]:
     """How many siblings must agree to rule out random spikes, given how often this fleet has them."""
     siblings = int(sizes.max())
     isolated = outliers < max(2, siblings / 4)
@@ -135,7 +130,7 @@ def _siblings_needed(sizes: Indices, outliers: Indices, ways_reported: int) -> N
             needed += 1
         return needed + ways_reported - 1
 
-    return Needed(*map(rarer_than, CHANCES_OF_SPIKES))
+    return [rarer_than(chance) for chance in CHANCES_OF_SPIKES]
 
 
 def _drop_bystanders(hits: list[Hit]) -> list[Hit]:

@@ -93,9 +93,8 @@ def compare(
             hold(across, _assumed(np.zeros(len(bad)), "devices", siblings), OWN_DEVICES)
     scores = {device: lower_median(loss[series]) for device, series in siblings.devices.items()}
     held = np.any([~np.isnan(score) for score in scores.values()], axis=0)
-    return Comparison(
-        group, siblings, shown, shared, held, against, scores, _wrongly_dead(siblings, readings, in_force)
-    )
+    dead = _wrongly_dead(siblings, readings, in_force)
+    return Comparison(group, siblings, shown, shared, held, against, scores, dead)
 
 
 def _without_failing(bad: Badness, group: Group) -> Badness:
@@ -142,11 +141,8 @@ def _across_devices(bad: Badness, siblings: Siblings, wanted: Flags) -> Badness 
     """[series, node]: the median of the node's devices."""
     centre = np.full_like(bad, np.nan)
     for slots in siblings.metrics:
-        if (
-            is_alike_on_all_devices(siblings.series[slots[0]].key)
-            and len(slots) >= FEWEST_DEVICES
-            and wanted[slots].any()
-        ):
+        is_alike = is_alike_on_all_devices(siblings.series[slots[0]].key)
+        if is_alike and len(slots) >= FEWEST_DEVICES and wanted[slots].any():
             own = bad[slots].T
             centre[slots] = np.where(count(own) >= FEWEST_DEVICES, median(own), np.nan)
     return None if np.isnan(centre).all() else centre

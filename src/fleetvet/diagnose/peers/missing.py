@@ -14,7 +14,7 @@ from fleetvet.model.baseline import GroupBaseline
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.keys import INVENTORY, NCCL_GROUP, RETURN_CODE, STATES, TRACE, family_of, parse_key, without_rank
 from fleetvet.records import Finding, counted, on_device
-from fleetvet.support.arrays import Flags, Indices
+from fleetvet.support.arrays import Flags
 
 # Not reported here: these are collected only as root or on request, or another check compares them with the peers.
 _OPTIONAL = (INVENTORY, TRACE, NCCL_GROUP, *STATES)
@@ -28,7 +28,8 @@ def missing_findings(
         if family_of(series[number].key.benchmark) in _OPTIONAL:
             shares[number] = 0
     partly = np.flatnonzero((shares >= 0.5) & (shares < 1))
-    lacks = _find_gaps([series[number] for number in partly.tolist()], fleet, group.rows).T
+    gaps = [~fleet.matrix.has_any(series[number].columns)[group.rows] for number in partly.tolist()]
+    lacks = np.array(gaps, dtype=bool).reshape(len(partly), len(group.rows)).T  # [node, series]: it has no repeat
     only_took_part = cache(partial(_only_took_part, fleet))
     for node in np.flatnonzero(lacks.any(axis=1)).tolist():
         row = int(group.rows[node])
@@ -46,12 +47,6 @@ def missing_findings(
         usual = {item.name for item in compress(series, shares >= 0.5)}
         if rare := [name for name in baseline.normals if name not in usual]:
             yield from _against_baseline(fleet, group, series, rare, baseline)
-
-
-def _find_gaps(series: Sequence[Series], fleet: Fleet, rows: Indices) -> Flags:
-    """[series, node]: True where the node has none of the series' repeats."""
-    lacks = [~fleet.matrix.has_any(item.columns)[rows] for item in series]
-    return np.array(lacks, dtype=bool).reshape(len(series), len(rows))
 
 
 def _only_took_part(fleet: Fleet, benchmark: str) -> Flags:

@@ -3,13 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from fleetvet.diagnose.peers.compare import Comparison, compare, is_alike_on_all_devices
 from fleetvet.diagnose.peers.groups import FEWEST_PEERS, Group
-from fleetvet.diagnose.peers.siblings import Series, Siblings, read_siblings, sort_into_siblings
+from fleetvet.diagnose.peers.siblings import Readings, Series, Siblings, read_siblings, sort_into_siblings
 from fleetvet.model.baseline import GroupBaseline
 from fleetvet.model.config import Peers
 from fleetvet.model.fleet import Fleet
@@ -21,11 +20,7 @@ from fleetvet.support.parallel import compute_loaded
 BATCH_NODES = 64
 RARE_BELOW = 1 / 32  # of the group
 
-
-class Work(NamedTuple):
-    group: Group
-    siblings: Siblings
-    baseline: GroupBaseline | None
+_Job = tuple[Group, Siblings, GroupBaseline | None]
 
 
 def compare_all(
@@ -36,16 +31,17 @@ def compare_all(
     limits: Peers,
 ) -> list[Comparison]:
     work = [
-        Work(subgroup, siblings, baseline)
+        (subgroup, siblings, baseline)
         for group, baseline in groups
         for subgroup, subset in _split_group(fleet, group, series, baseline)
         for siblings in sort_into_siblings(subset, meanings)
     ]
-    return compute_loaded(
-        lambda loaded: compare(*loaded[0], loaded[1], limits),
-        lambda job: (job, read_siblings(job.siblings, fleet, job.group.rows)),
-        work,
-    )
+
+    def load(job: _Job) -> tuple[Group, Siblings, GroupBaseline | None, Readings, Peers]:
+        group, siblings, baseline = job
+        return group, siblings, baseline, read_siblings(siblings, fleet, group.rows), limits
+
+    return compute_loaded(compare, load, work)
 
 
 def holders_of(series: Sequence[Series], fleet: Fleet, rows: Indices) -> Indices:

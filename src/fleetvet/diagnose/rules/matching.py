@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from fleetvet.diagnose.rules.rule_file import Rule, SummaryRule
 from fleetvet.model.fleet import Fleet
@@ -46,25 +46,21 @@ def _pooled_name(key: str, aggregate: bool | Pattern) -> str:
     return name + key[done:]
 
 
-def unmatched(rules: Iterable[Rule], fleet: Fleet) -> list[Finding]:
+def unmatched(rules: Iterable[Rule], fleet: Fleet) -> Iterator[Finding]:
     """Warn of each rule that matches no metric. If only some of its patterns match none, that is `info`."""
-    findings = []
     for rule in rules:
         if idle := [pattern for pattern in rule.patterns if not columns_matching(pattern, fleet)]:
             whole = len(idle) == len(rule.patterns)
             what = f"rule {rule.name} in {rule.path}"
             what = f"{what} matches no metric: " if whole else f"{what} has patterns that match no metric: "
-            findings.append(
-                Finding(
-                    node=None,
-                    check="rules",
-                    severity="warn" if whole else "info",
-                    metric=str(idle[0]),
-                    message=what + ", ".join(idle) + _suggest_metrics(idle[0], fleet),
-                    action="Correct the pattern, run the benchmark, or remove the rule.",
-                )
+            yield Finding(
+                node=None,
+                check="rules",
+                severity="warn" if whole else "info",
+                metric=str(idle[0]),
+                message=what + ", ".join(idle) + _suggest_metrics(idle[0], fleet),
+                action="Correct the pattern, run the benchmark, or remove the rule.",
             )
-    return findings
 
 
 def _suggest_metrics(pattern: str, fleet: Fleet) -> str:

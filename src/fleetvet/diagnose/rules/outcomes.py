@@ -1,6 +1,6 @@
 """Applying diagnosis rules to a whole fleet. Both the verdicts and `result diagnosis` are read off the outcomes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from fleetvet.model.fleet import Fleet
 from fleetvet.model.keys import without_rank
 from fleetvet.records import Finding
 from fleetvet.support.arrays import Flags, Floats, Indices
-from fleetvet.support.errors import InputError
+from fleetvet.support.errors import as_input_error
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,8 @@ def apply_rules(rules: Sequence[DiagnosisRule], fleet: Fleet, baseline: Baseline
         outcome = _apply(rule, fleet, baseline)
         count = outcome.violated.sum(axis=0)
         if rule.function == "multi_rules" and rule.criteria:
-            try:
+            with as_input_error(f"{rule.path}: rule {rule.name}"):
                 outcome = replace(outcome, fired=np.broadcast_to(rule.criteria(labels), len(fleet.nodes)))
-            except ValueError as error:
-                raise InputError(f"{rule.path}: rule {rule.name}: {error}") from error
             count = outcome.fired
         elif rule.function == "failure_check":
             for pattern in rule.patterns:
@@ -94,22 +92,18 @@ def _apply(rule: DiagnosisRule, fleet: Fleet, baseline: Baselines) -> Outcome:
     return Outcome(rule, columns, references, figures, missing, violated, fired, silent, idle)
 
 
-def without_baseline(outcomes: Sequence[Outcome], fleet: Fleet) -> list[Finding]:
+def without_baseline(outcomes: Sequence[Outcome], fleet: Fleet) -> Iterator[Finding]:
     """A finding for each variance rule that could not judge some of its metrics."""
-    findings = []
     for outcome in outcomes:
         lacking = outcome.columns[(np.isnan(outcome.figures) & ~outcome.missing).any(axis=1)]
         if names := list(dict.fromkeys(without_rank(fleet.keys[column]) for column in lacking)):
             more = f" and {len(names) - 10} more" if len(names) > 10 else ""
-            findings.append(
-                Finding(
-                    node=None,
-                    check="rules",
-                    severity="warn",
-                    metric=names[0],
-                    message=f"rule {outcome.rule.name} cannot judge {', '.join(names[:10])}{more}: "
-                    "the baseline has no value, or 0",
-                    action="Give a baseline that holds these metrics, such as the proposed baseline.json.",
-                )
+            yield Finding(
+                node=None,
+                check="rules",
+                severity="warn",
+                metric=names[0],
+                message=f"rule {outcome.rule.name} cannot judge {', '.join(names[:10])}{more}: "
+                "the baseline has no value, or 0",
+                action="Give a baseline that holds these metrics, such as the proposed baseline.json.",
             )
-    return findings

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fleetvet.diagnose.rules.criteria import Array, Criteria, Stored
-from fleetvet.support.errors import InputError, suggest
+from fleetvet.support.errors import InputError, as_input_error, suggest
 from fleetvet.support.limits import YAML_FILE, read_file
 from fleetvet.support.patterns import Pattern
 from fleetvet.support.yamlfile import read_yaml
@@ -56,7 +56,7 @@ def read_rules(paths: Iterable[Path]) -> Rules:
         labels: dict[str, Array | Stored] = {}  # a sample of what each stored rule gives
         rules.texts[str(path)] = (content := read_file(path, YAML_FILE)).decode(errors="replace")
         for name, fields in _rules_in(path, content).items():
-            try:
+            with as_input_error(f"{path}: rule {name}"):
                 _check_fields(fields)
                 if "statistics" in fields:
                     rules.summary.append(_summary_rule(str(name), path, fields))
@@ -64,8 +64,6 @@ def read_rules(paths: Iterable[Path]) -> Rules:
                     rules.diagnosis.append(rule := _diagnosis_rule(str(name), path, fields, labels))
                     if rule.store:
                         labels[rule.name] = np.zeros(1) if rule.criteria else Stored([], np.zeros((0, 1)))
-            except ValueError as error:
-                raise InputError(f"{path}: rule {name}: {error}") from error
     return rules
 
 
