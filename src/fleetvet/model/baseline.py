@@ -10,7 +10,7 @@ from statistics import median
 from typing import NamedTuple
 
 from fleetvet.model.keys import check_keys, without_rank
-from fleetvet.support.errors import InputError
+from fleetvet.support.errors import InputError, as_input_error
 from fleetvet.support.limits import JSON_DEPTH, JSON_FILE, read_file
 
 
@@ -41,10 +41,8 @@ def read_baseline(path: Path | None) -> dict[str, float]:
         raise InputError(f"{path}: {JSON_DEPTH.refusal()}") from None
     if not isinstance(document, dict):
         raise InputError(f"{path}: a baseline is one JSON object of metrics and their values")
-    try:
+    with as_input_error(path):
         check_keys(document)
-    except ValueError as error:
-        raise InputError(f"{path}: {error}") from error
     baseline = {}
     for metric, value in document.items():
         try:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
-from fleetvet.model.config.operation import EvidenceRules, Operation
+from fleetvet.model.config.operation import Operation
 from fleetvet.model.config.types import (
     FEW_NODES,
     Location,
@@ -69,7 +69,7 @@ class Waiver(Section):
         return check
 
 
-class Config(Operation, EvidenceRules):
+class Config(Operation):
     store: Location = Field("fleetvet-store", validate_default=True)
     out: Location = Field("fleetvet-out", validate_default=True)
     sources: OneOrMore[Location] = []

@@ -26,25 +26,6 @@ def _named_once(tools: list[SiteTool]) -> list[SiteTool]:
     return tools
 
 
-class SiteTools(Section):
-    """Part of the `verify` section."""
-
-    tools: Annotated[list[SiteTool], AfterValidator(_named_once)] = []
-    passive: bool = True
-
-    def tools_for(self, part: Part | None) -> list[SiteTool]:
-        """The nightly tools for None, else those that test a changed part. Nothing is ruled out by "other"."""
-        if part is None:
-            return [tool for tool in self.tools if tool.nightly]
-        return [tool for tool in self.tools if tool.parts is None or part in (*tool.parts, "other")]
-
-
-class EvidenceRules(Section):
-    """Top-level keys."""
-
-    require: OneOrMore[str] = []  # readers or benchmarks
-
-
 def reachable_nodes(node_set: str) -> list[str]:
     """Names that may go into a command line, a path and a queue's name. Raises ValueError."""
     nodes = list(dict.fromkeys(expand(node_set)))
@@ -87,7 +68,9 @@ class Depths(Section):
     deep: Deeper = Field(default_factory=lambda: Deeper(suites=["akg", "akg-extra", "edges"], soak=900))
 
 
-class Verify(SiteTools):
+class Verify(Section):
+    tools: Annotated[list[SiteTool], AfterValidator(_named_once)] = []
+    passive: bool = True
     devices: OneOrMore[str] = []
     expect_devices: int | None = Field(default=None, ge=0)
     suites: Suites = ["quick"]
@@ -104,6 +87,12 @@ class Verify(SiteTools):
     @property
     def node_names(self) -> list[str]:
         return list(dict.fromkeys(node for node_set in self.nodes for node in expand(node_set)))
+
+    def tools_for(self, part: Part | None) -> list[SiteTool]:
+        """The nightly tools for None, else those that test a changed part. Nothing is ruled out by "other"."""
+        if part is None:
+            return [tool for tool in self.tools if tool.nightly]
+        return [tool for tool in self.tools if tool.parts is None or part in (*tool.parts, "other")]
 
 
 class Schedule(Section):
@@ -123,6 +112,7 @@ class Ssh(Section):
 
 
 class Operation(Section):
+    require: OneOrMore[str] = []  # readers or benchmarks
     verify: Verify | None = None
     schedule: Schedule = Field(default_factory=Schedule)
     max_age_days: Days = 7
