@@ -6,7 +6,6 @@ import signal
 import socket
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
@@ -29,7 +28,7 @@ def become_worker(node: str, head: bool, config: Path | None) -> NoReturn:
     os.execv(command[0], command)
 
 
-def serve(config: Path, host: str, port: int, say: Callable[[str], None]) -> None:
+def serve(config: Path, host: str, port: int) -> None:
     """Run a Prefect server and the head's worker until a signal stops them."""
     secret = os.environ.get(AUTH_VARIABLE)
     if not secret and not _is_loopback(host):
@@ -61,7 +60,7 @@ def serve(config: Path, host: str, port: int, say: Callable[[str], None]) -> Non
         require_server()
         deploy(config)
         with run_child(_prepare_worker(this_node(), True, config)) as worker:
-            say(f"fleetvet is serving at {url}. Stop it with Ctrl-C.")
+            print(f"fleetvet is serving at {url}. Stop it with Ctrl-C.", flush=True)
             while server.poll() is None and worker.poll() is None:
                 time.sleep(0.5)
             raise InputError(f"the {'worker' if server.poll() is None else 'server'} stopped; see its output above")

@@ -47,5 +47,4 @@ def _create_artifacts(results: Results) -> None:
     create_table_artifact(verdicts, "fleetvet-verdicts", results.verdicts.headline)
     create_table_artifact(findings, "fleetvet-findings", "Findings, worst first")
     create_markdown_artifact(summary_markdown(results), "fleetvet-summary", "Summary")
-    if plot := key_plot_markdown(results):
-        create_markdown_artifact(plot, "fleetvet-plot", "The fleet at a glance")
+    create_markdown_artifact(key_plot_markdown(results), "fleetvet-plot", "The fleet at a glance")

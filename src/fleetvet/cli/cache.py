@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fleetvet.support.errors import InputError
+from fleetvet.support.errors import as_input_error
 
 app = typer.Typer(no_args_is_help=True, help="The cache and TLB model, and this machine held against it.")
 
@@ -30,10 +30,8 @@ def reduce(
     from fleetvet.cli.cache_output import print_counters
 
     geometry = read_geometry(geometry_file) if geometry_file else host_geometry()
-    try:
+    with as_input_error(f"a matrix of {rows} x {columns}"):
         counters = simulate(geometry, reduction(rows, columns, dim, geometry.page_size))
-    except ValueError as error:
-        raise InputError(f"a matrix of {rows} x {columns}: {error}") from error
     if as_json:
         print(json.dumps(asdict(counters)))
     else:
@@ -52,9 +50,7 @@ def probe(
     from fleetvet.cli.cache_output import print_probe, print_probe_json
 
     geometry = read_geometry(geometry_file) if geometry_file else host_geometry()
-    try:
+    with as_input_error(geometry_file or "this machine"):
         sweeps = run_sweeps(geometry, largest_mib << 20)
-    except ValueError as error:
-        raise InputError(f"{geometry_file or 'this machine'}: {error}") from error
     show = print_probe_json if as_json else print_probe
     show(geometry, sweeps, run_reductions(geometry, largest_mib << 20))

@@ -22,7 +22,7 @@ def serve(
     """Run a Prefect server, the deployments and a worker on this machine."""
     from fleetvet.flows import serve as flows
 
-    flows.serve(config, host, port, lambda line: print(line, flush=True))
+    flows.serve(config, host, port)
 
 
 def deploy(config: FleetFile) -> None:

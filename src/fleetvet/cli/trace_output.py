@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from os.path import commonpath
 from pathlib import Path
-from typing import Any
 
 from fleetvet.cli.text import print_table, printable
 from fleetvet.trace.breakdown import FIGURES
@@ -15,32 +14,25 @@ _LONGEST_NAME = 90
 
 
 def print_json(devices: list[Device], jobs: list[Job]) -> None:
-    print(json.dumps(list(_json_rows(devices, jobs)), indent=1))
+    judged = {member: False for job in jobs if not job.undecided for member in job.ranks}
+    judged |= {straggler.breakdown: True for job in jobs for straggler in job.stragglers}
+    rows = [
+        {
+            "file": device.breakdown.file,
+            "rank": device.breakdown.rank or 0,  # as torch.distributed counts a process that is on its own
+            "world_size": device.breakdown.world_size,
+            "device": device.breakdown.device,
+            "events": device.events,
+            **device.breakdown.figures(),
+            "straggler": judged.get(device.breakdown),
+            "top_kernels": [kernel._asdict() for kernel in device.top_kernels],
+        }
+        for device in devices
+    ]
+    print(json.dumps(rows, indent=1))
 
 
 def print_text(devices: list[Device], jobs: list[Job]) -> None:
-    _print_devices(devices)
-    print(*map(printable, _conclusions(devices, jobs)), sep="\n")
-
-
-def _json_rows(devices: list[Device], jobs: list[Job]) -> Iterator[dict[str, Any]]:
-    judged = {member: False for job in jobs if not job.undecided for member in job.ranks}
-    judged |= {straggler.breakdown: True for job in jobs for straggler in job.stragglers}
-    for device in devices:
-        member = device.breakdown
-        yield {
-            "file": member.file,
-            "rank": member.rank or 0,  # as torch.distributed counts a process that is on its own
-            "world_size": member.world_size,
-            "device": member.device,
-            "events": device.events,
-            **member.figures(),
-            "straggler": judged.get(member),
-            "top_kernels": [kernel._asdict() for kernel in device.top_kernels],
-        }
-
-
-def _print_devices(devices: list[Device]) -> None:
     paths = [Path(device.breakdown.file).absolute() for device in devices]
     folder = commonpath([path.parent for path in paths])
     times, kernels = [], []
@@ -58,6 +50,7 @@ def _print_devices(devices: list[Device]) -> None:
         print_table("Top kernels", [*labels, "ms", "calls", "kind", "kernel"], kernels, left)
     figures = [name.removesuffix("_ns").replace("_", " ") for name in FIGURES]
     print_table("Device time in ms", [*labels, *figures], times, left)
+    print(*map(printable, _conclusions(devices, jobs)), sep="\n")
 
 
 def _conclusions(devices: list[Device], jobs: list[Job]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from fleetvet.verify.request import DEFAULT_DEADLINE, DEFAULT_OUT, HELP, request
 
 
 def verify(
+    context: typer.Context,
     device: Annotated[list[str] | None, typer.Option(metavar="D", help=HELP["device"])] = None,
     suite: Annotated[list[str] | None, typer.Option(metavar="S", help=HELP["suite"])] = None,
     case: Annotated[list[str] | None, typer.Option(metavar="NAME", help=HELP["case"])] = None,
@@ -25,17 +26,5 @@ def verify(
     """Check that this machine's devices compute correctly, and measure them."""
     from fleetvet.verify.report import verify_and_report
 
-    request = request_from_options(
-        device=device,
-        suite=suite,
-        case=case,
-        bundle=bundle,
-        expect_devices=expect_devices,
-        soak=soak,
-        seed=seed,
-        deadline=deadline,
-        node=node,
-        tool=tool,
-        passive=passive,
-    )
-    raise typer.Exit(verify_and_report(request, out))
+    options = {name: value for name, value in context.params.items() if name != "out"}  # those declared above
+    raise typer.Exit(verify_and_report(request_from_options(**options), out))
