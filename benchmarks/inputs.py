@@ -20,10 +20,10 @@ import pandas as pd
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "helpers"))
 import tool_output as made
 
-from fleetvet.model.config import load_config
+from fleetvet.diagnose.inputs import Inputs
 from fleetvet.model.verify_result import Result
+from fleetvet.pipeline import Run, execute
 from fleetvet.records import Attribute
-from fleetvet.store import stages
 
 DATA = "results-summary.jsonl"
 NIGHTS_MADE = 12
@@ -102,23 +102,24 @@ def tool_logs(folder, nodes):
 
 
 def year(folder, *generator):
-    """A store of 365 runs. The last 12 are real runs on different nights; the others are hard links to their files."""
+    """A store of 365 real runs, on 12 nights' figures in turn. A night has a new slow GPU for each 250 nodes, as
+    InfiniteHBD's cluster had faults, and each lasts three nights."""
     os.chdir(folder)
-    today, runs = datetime.now(UTC), []
+    shutil.rmtree("year", ignore_errors=True)
+    nights, today = [], datetime.now(UTC)
     for night in range(NIGHTS_MADE):
         subprocess.run([*generator, f"--night={night}"], check=True)
-        run = stages.begin(
-            "nightly", load_config(None, sources=[DATA], store="year"), today - timedelta(NIGHTS_MADE - night)
-        )
-        for stage in (stages.store_collection, stages.store_summaries, stages.store_diagnosis, stages.store_proposal):
-            stage(run)
-        runs.append(Path("year", "runs", stages.commit(run).run))
-    for age in range(NIGHTS_MADE + 1, 366):
-        like, as_of = runs[-age % NIGHTS_MADE], today - timedelta(age)
-        copy = shutil.copytree(like, like.with_name(f"{as_of:%Y%m%d}{like.name[8:]}"), copy_function=os.link)
-        manifest = json.loads((like / "manifest.json").read_text()) | {"run": copy.name, "as_of": as_of.isoformat()}
-        (copy / "manifest.json").unlink()
-        (copy / "manifest.json").write_text(json.dumps(manifest))
+        nights.append(shutil.copyfile(DATA, f"night{night}.jsonl"))
+    Path("year.yaml").write_text("{sources: tonight.jsonl, store: year, keep_measurements_days: 30}")
+    for day in range(365):
+        lines = Path(nights[day % NIGHTS_MADE]).read_text().splitlines()
+        for began in range(day - 2, day + 1):
+            for node in random.Random(began).sample(range(len(lines)), len(lines) // 250):
+                record = json.loads(lines[node])
+                slow = {key: 0.7 * value for key, value in record.items() if "flops" in key and key.endswith(":3")}
+                lines[node] = json.dumps(record | {key: value for key, value in slow.items() if value})
+        Path("tonight.jsonl").write_text("\n".join(lines) + "\n")
+        execute(Run(Inputs.load(Path("year.yaml")), past_time=today - timedelta(365 - day), out=None))
 
 
 if __name__ == "__main__":

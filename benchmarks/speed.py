@@ -163,6 +163,9 @@ def store(bench):
         query = "select * from 'year/runs/*/verdicts.parquet' where node = 'gpu-00007'"
         commands = {"DuckDB: the node's verdicts alone": python(f'import duckdb; duckdb.sql("{query}").fetchall()')}
         for words in (
+            "status",
+            "status --json",
+            "incidents --by node",
             "history gpu-00007",
             "history gpu-00007 --last 365",
             "baseline list",
@@ -173,6 +176,7 @@ def store(bench):
             f"run {DATA}",
         ):
             commands[words] = fleetvet(f"{words} --store year")
+        commands[f"run {DATA}, on an empty store"] = ["sh", "-c", f"{FLEETVET} run {DATA} --store $(mktemp -dp .)"]
         bench.report(f"A store with 365 runs of {nodes:,} nodes", folder, commands)
 
 

@@ -162,6 +162,7 @@ def diagnose(run: Run) -> None:
 def advance(run: Run) -> None:
     stored, findings, now = run.stored, run.diagnosis.verdicts.all_findings(), run.past_time or datetime.now(UTC)
     seen = Observation(run.fleet, findings, run.config, run.inputs.meanings, run.as_of, now, run.diagnosis.scores)
+    seen = replace(seen, ruled=run.diagnosis.ruled)
     judged = stored.advance(seen, carried_over=bool(run.attendance)) if stored else judge(State(), [], seen)
     verdicts = judged.verdicts
     drained = run.launched.drained if run.launched else drained_nodes(run.config) if stored else {}

@@ -74,6 +74,8 @@ def test_a_rule_stays_broken_on_a_night_without_rules(tmp_path):
     slightly = {"n1": ("h2d_bw:0", 0.97)}
     assert not_passing(night(tmp_path, 0, results(0, slightly), rules=rules)) == FAILS
     assert not_passing(night(tmp_path, 1, results(1, slightly))) == FAILS
+    others = {"floor": rules["floor"] | {"metrics": "gemm-flops/.*"}}
+    assert not_passing(night(tmp_path, 1.5, results(1.5, slightly), rules=others)) == FAILS
     assert not_passing(night(tmp_path, 2, results(2), rules=rules)) == {}
 
 

@@ -53,7 +53,8 @@ def diagnose_change(
     kept = np.flatnonzero(whole.scores.node < len(fleet.nodes))  # the changed nodes come first
     columns = {name: getattr(whole.scores, name)[kept] for name in ("node", "subject", "score", "track")}
     groups = {node: group for node, group in whole.peer_group.items() if node in fleet.row_of}
-    return Diagnosis(Verdicts.of(fleet.nodes, findings), replace(whole.scores, **columns), groups), figures
+    scores = replace(whole.scores, **columns)
+    return Diagnosis(Verdicts.of(fleet.nodes, findings), scores, groups, whole.ruled), figures
 
 
 def _was_asked_for(finding: Finding, fleet: Fleet) -> bool:

@@ -39,6 +39,7 @@ class Diagnosis:
     verdicts: Verdicts
     scores: Scores
     peer_group: dict[str, str]  # by node
+    ruled: set[str]  # the benchmarks of which a rule judged a figure
 
 
 def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagnosis:
@@ -89,7 +90,9 @@ def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagn
     last = unjudged(fleet, comparisons, held, findings, together.took_part, watched_only(fleet, all_groups))
     findings += [finding for finding in last if finding.check == "missing"]
     findings += apply_waivers([finding for finding in last if finding.check != "missing"], config.waivers, as_of.date())
-    return Diagnosis(Verdicts.of(fleet.nodes, _with_addresses(findings, fleet)), scores, peer_group)
+    judged = (outcome.columns[~np.isnan(outcome.figures).all(axis=1)] for outcome in outcomes)
+    ruled = {fleet.parsed[column].benchmark for columns in judged for column in columns.tolist()}
+    return Diagnosis(Verdicts.of(fleet.nodes, _with_addresses(findings, fleet)), scores, peer_group, ruled)
 
 
 def _flags(fleet: Fleet, nodes: Collection[str | None]) -> Flags:
