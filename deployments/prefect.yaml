@@ -14,7 +14,7 @@ deployments:
 
   - name: after-change
     entrypoint: fleetvet.flows.deployed.after_change
-    description: Test nodes after a repair, and answer "return to service" or "keep out".
+    description: Test nodes after a change, and answer "return to service" or "keep out".
     work_pool: {name: fleetvet, work_queue_name: head}
     concurrency_limit: {limit: 4, collision_strategy: ENQUEUE}
     # An event with a bad payload then gives a failed run, where it would otherwise give nothing.

@@ -35,7 +35,7 @@ def nightly() -> State[None]:
 def after_change(
     nodes: str, reason: str, part: Part = "other", depth: Depth = "standard", changed_at: str = ""
 ) -> State[None]:
-    """Test nodes after a repair, and answer "return to service" or "keep out".
+    """Test nodes after a change, and answer "return to service" or "keep out".
 
     Args:
         nodes: A node, or a node set such as gpu[001-004,017].

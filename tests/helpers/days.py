@@ -2,9 +2,13 @@
 
 import gc
 import io
+import itertools
 import json
+import os
+import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
@@ -83,3 +87,10 @@ def assert_only_whole_runs(store):
 def shown(out):
     """The files of an output folder that a user sees."""
     return {path.name: path.read_bytes() for path in out.glob("[!.]*") if path.is_file()}
+
+
+def killed_in(folder, call):
+    """What each kill left, and last what `call` leaves when it is let be."""
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-m", "killer", folder, call], env=env, check=True)
+    return list(itertools.takewhile(Path.exists, (Path(f"{folder}-{step}") for step in itertools.count())))

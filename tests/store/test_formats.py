@@ -1,4 +1,4 @@
-"""Format 1 opens in every release, and a newer format is refused untouched."""
+"""Each format opens in every release, and a newer format is refused untouched."""
 
 import hashlib
 import json
@@ -7,8 +7,8 @@ import zipfile
 
 import pandas as pd
 import pytest
-from days import after_change, assert_nothing_lost, command, contents, nightly
-from engine import configure, not_passing
+from days import after_change, assert_nothing_lost, command, contents, killed_in, nightly
+from engine import configure, not_passing, open_on, state_of, stored
 from support import ROOT, fleetvet
 
 from fleetvet.store.run import RunFolder
@@ -81,6 +81,55 @@ def test_the_next_night_and_repair_build_on_it(tmp_path, store):
     assert carried == last
     assert after_change(tmp_path, 5, "n2").answer.of("n2") == "return to service"
     assert_nothing_lost(store, contents(STORE) | {"fleetvet-store.json": b'{\n "format": 2\n}\n'})
+
+
+@pytest.fixture
+def forgotten(tmp_path):
+    return shutil.copytree(FIXTURES / "store-format-1-forgotten", tmp_path / "fleet" / "store").parent
+
+
+def test_the_failures_that_format_1_forgot_become_open_incidents(forgotten):
+    """n1's benchmark never ran again and n2 went silent. n3 rebooted, n4 recovered, and n5 did so three times."""
+    before = contents(forgotten)
+    assert (open_on(forgotten), len(state_of(forgotten).incidents)) == (["n1", "n2"], 7)
+    assert contents(forgotten) == before
+    line = {"gemm-flops/fp32_flops:0": 100, "gemm-flops/fp16_flops:0": 100}
+    results = stored(forgotten, [{"node": f"n{number}"} | line for number in range(1, 21)], 6)
+    assert (results.verdicts.nodes_with("fail"), open_on(forgotten)) == (["n1"], ["n1"])
+
+
+@pytest.mark.parametrize("names", [["findings.parquet"], ["measurements/part-00000.parquet", "manifest.json"]])
+def test_an_open_failure_of_format_1_outlives_damage(tmp_path, store, names):
+    for name in names:
+        (sorted(store.glob("runs/*"))[1] / name).write_text("")
+    assert open_on(tmp_path) == ["n2"]
+
+
+def test_a_kill_at_any_point_of_the_first_run_on_format_1(forgotten):
+    before = {name: it for name, it in contents(forgotten / "store").items() if name != "fleetvet-store.json"}
+    left = killed_in(forgotten, "nightly(folder, 6, [], publishes=False)")
+    assert {json.loads((it / "store" / "fleetvet-store.json").read_text())["format"] for it in left} == {1, 2}
+    for folder in left:
+        assert_nothing_lost(folder / "store", before)
+    for folder in (*left[:4], *left[4::6], left[-1]):
+        assert open_on(folder) == ["n1", "n2"]
+        assert nightly(folder, 7, []).verdicts.nodes_with("fail") == ["n1", "n2"]
+
+
+def test_format_2_opens(tmp_path):
+    shutil.copytree(FIXTURES / "store-format-2", tmp_path / "store")
+    state = state_of(tmp_path)
+    assert [(it.node, it.kind, it.closed_by) for it in state.incidents] == [
+        ("n2", "wrong result", "a passed test"),
+        (None, "wrong result", ""),
+        ("n3", "wrong result", "cleared by operator: reseated"),
+        ("n4", "error", ""),
+    ]
+    assert [event.kind for event in state.events] == ["change", "clearance", "change", "swap", "swap"]
+    assert not_passing(nightly(tmp_path, 2, [])) == {"n4": "fail", "n5": "unknown"}
+    for path in tmp_path.glob("store/runs/*/state.json.gz"):
+        path.unlink()
+    assert state_of(tmp_path).incidents == state.incidents
 
 
 def test_the_bundle_verifies():

@@ -1,12 +1,7 @@
 """SIGKILL at each write."""
 
-import itertools
 import json
-import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 from days import (
     BAD,
@@ -15,6 +10,7 @@ from days import (
     assert_only_whole_runs,
     command,
     contents,
+    killed_in,
     nightly,
     shown,
 )
@@ -27,13 +23,6 @@ from fleetvet.store.baselines import latest_promotions
 from fleetvet.store.store import Store
 
 KINDS = ("runs", "baselines", "promotions", "clearances", "changes", "failures", "committed")
-
-
-def killed_in(folder, call):
-    """What each kill left, and last what `call` leaves when it is let be."""
-    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    subprocess.run([sys.executable, "-m", "killer", folder, call], env=env, check=True)
-    return list(itertools.takewhile(Path.exists, (Path(f"{folder}-{step}") for step in itertools.count())))
 
 
 def with_another_store(folders):

@@ -1,4 +1,4 @@
-"""The collect stage."""
+"""Sources become one fleet: their files are found, read in partitions and merged."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence

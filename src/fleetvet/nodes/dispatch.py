@@ -80,7 +80,7 @@ def _accepted(job: Job, text: str, started: float) -> tuple[str, bool]:
     if result.seed != job.seed:
         raise NoAnswer("the result answers another request")
     document = json.loads(text)
-    document["measured_at"] = started  # by our clock: a node's is often wrong after a repair
+    document["measured_at"] = started  # by our clock: a node's is often wrong after a change of hardware
     if busy := any(finding.check == BUSY for finding in result.findings):
         # What it shows to be wrong stands. Speeds taken beside a job mean nothing.
         document["findings"] = [one for one in document["findings"] if one["severity"] in ("fail", "warn")]

@@ -1,4 +1,4 @@
-"""The kernel's log, from dmesg, journalctl or syslog: the GPUs' errors since the last boot or repair."""
+"""The kernel's log, from dmesg, journalctl or syslog: the GPUs' errors since the last boot or change."""
 
 import re
 from collections.abc import Iterator
