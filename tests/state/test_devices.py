@@ -50,6 +50,13 @@ def test_a_gpu_that_computed_wrongly_fails_each_node_that_it_is_put_in(tmp_path)
     assert open_on(tmp_path) == []
 
 
+def test_two_bad_gpus_from_one_slot_each_keep_their_incident(tmp_path):
+    night(tmp_path, 0, logs=burns(faulty=["n1"]))
+    night(tmp_path, 1, logs=burns(faulty=["n1"], n1="second", n2="n1"))
+    judged = night(tmp_path, 2, logs=burns(n1="third", n2="n1", n3="second"))
+    assert judged.verdicts.nodes_with("fail") == open_on(tmp_path) == ["n2", "n3"]
+
+
 def test_a_gpu_that_was_said_to_be_replaced_fails_again_where_it_shows_up(tmp_path):
     night(tmp_path, 0, logs=burns(faulty=["n1"]))
     assert not_passing(changed(tmp_path, 1, "gpu", [{"node": "n1", "gpu-burn/gpu_1_pass": 1, "a/flops:1": 5}])) == {}

@@ -119,12 +119,12 @@ def test_a_kill_at_any_point_of_the_first_run_on_format_1(forgotten):
 def test_format_2_opens(tmp_path):
     shutil.copytree(FIXTURES / "store-format-2", tmp_path / "store")
     state = state_of(tmp_path)
-    assert [(it.node, it.kind, it.closed_by) for it in state.incidents] == [
+    assert {(it.node, it.kind, it.closed_by) for it in state.incidents} == {
         ("n2", "wrong result", "a passed test"),
         (None, "wrong result", ""),
         ("n3", "wrong result", "cleared by operator: reseated"),
         ("n4", "error", ""),
-    ]
+    }
     assert [event.kind for event in state.events] == ["change", "clearance", "change", "swap", "swap"]
     assert not_passing(nightly(tmp_path, 2, [])) == {"n4": "fail", "n5": "unknown"}
     for path in tmp_path.glob("store/runs/*/state.json.gz"):

@@ -1,7 +1,9 @@
 """Incidents, the events that bear on them, and the state of a fleet, as the store holds them."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta
+from hashlib import blake2b
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -149,19 +151,24 @@ class State(Struct, frozen=True, omit_defaults=True):
         return self.nodes.get(name) or Node()
 
     def events_by_name(self, *kinds: str) -> defaultdict[str | None, list[Event]]:
-        """A renamed node has those of its former names too."""
         found = defaultdict[str | None, list[Event]](list)
         for event in self.events:
             for name in event.nodes if event.kind in kinds else ():
                 found[name].append(event)
-        for name, node in self.nodes.items():
-            for former in node.former_names:
-                found[name] += found[former]
         return found
 
 
 def time_at(seconds: float) -> datetime:
     return datetime.fromtimestamp(max(seconds, 0), UTC)
+
+
+def incident_id(*facts: object) -> str:
+    return blake2b(repr(facts).encode(), digest_size=4).hexdigest()
+
+
+def identities_in(identities: Iterable[Identity], kind: str | None, device: int | None) -> dict[str, str]:
+    """Those of one device. A node's own serial is left out, since a node's incident stays with its name."""
+    return {one.name: one.value for one in identities if kind and (one.device_kind, one.device) == (kind, device)}
 
 
 def as_identity(text: str) -> str:

@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from fleetvet.model.incidents import NEVER, RECURRING_FROM, RECURRING_WITHIN, Event, Incident, Sign, State
+from fleetvet.model.incidents import (
+    NEVER,
+    RECURRING_FROM,
+    RECURRING_WITHIN,
+    Event,
+    Incident,
+    Sign,
+    State,
+    identities_in,
+)
 from fleetvet.state.devices import follow_devices, with_identities
 
 if TYPE_CHECKING:  # `status` has no observation, and must not wait for the imports of one
@@ -81,10 +90,10 @@ def _with_failures(state: State, failures: Iterable[Incident], may_recur: bool) 
         known = [one for place in alike for one in incidents[place].signs if one.key == sign.key]
         if sign.at <= (node.retired_at or NEVER) or any(_tells_nothing_new(sign, one) for one in known):
             continue
-        device = (failure.device_kind, failure.device)
-        own = {one.name: one.value for one in node.identities if (one.device_kind, one.device) == device and device[0]}
-        # Evidence from before a swap is not of the device that is there now.
-        identities = {} if sign.at < node.counts_from else failure.identities or own
+        # Evidence from before a swap or a change is not of the device that is there now, and the other way round.
+        lately_seen = (identity for identity in node.identities if identity.at >= node.counts_from)
+        identities = failure.identities or identities_in(lately_seen, failure.device_kind, failure.device)
+        identities = identities if sign.at >= node.counts_from else {}
         for place in alike:
             incident = incidents[place]
             is_same_device = all(identities.get(name, value) == value for name, value in incident.identities.items())

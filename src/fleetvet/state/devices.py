@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from fleetvet.model.incidents import NEVER, Event, Identity, Incident, Node, State
+from fleetvet.model.incidents import NEVER, Event, Identity, Incident, Node, State, incident_id
 from fleetvet.records import name_device
 
 
@@ -46,15 +46,14 @@ def _with_renames(state: State, seen: Mapping[str, list[Identity]], tested_at: M
         node, at = state.nodes[former], max(identity.at for identity in seen[name])
         if node.retired_at or tested_at.get(former, NEVER) > max(node.tested_at, node.verified_at, node.judged_at):
             continue
-        node = replace(
-            node, former_names=[*node.former_names, former], untested=node.untested + state.node(name).untested
-        )
-        renamed = {name: node, former: Node(retired_at=at)}
+        untested = node.untested + state.node(name).untested
+        node = replace(node, former_names=[*node.former_names, former], untested=untested)
+        events = [replace(one, nodes=[name if n == former else n for n in one.nodes]) for one in state.events]
         state = replace(
             state,
-            nodes=state.nodes | renamed,
+            nodes=state.nodes | {name: node, former: Node(retired_at=at)},
             incidents=[replace(one, node=name) if one.node == former else one for one in state.incidents],
-            events=[*state.events, Event([name], f"it was {former}", at, "", "rename")],
+            events=[*events, Event([name], f"it was {former}", at, "", "rename")],
         )
     return state
 
@@ -90,7 +89,8 @@ def moved(incident: Incident, node: str | None, device: int | None, at: datetime
     onward = replace(incident, node=node, device=device, moved_at=at, rack=None)
     if incident.node and (not incident.follows or incident.last_seen >= (incident.moved_at or NEVER)):
         yield replace(incident, identities={}, device_left=True)
-        onward = replace(onward, id=f"{incident.id}+", follows=incident.follows or incident.id)
+        name = incident_id(incident.id, sorted(incident.identities.items()))
+        onward = replace(onward, id=name, follows=incident.follows or incident.id)
     yield onward
 
 

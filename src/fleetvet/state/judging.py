@@ -63,24 +63,24 @@ def _is_back(name: str, node: Node, seen: Observation) -> bool:
     return any(seen.time_of(time) > (node.retired_at or NEVER) for time in times)
 
 
-def _with_incidents(seen: Observation, incidents: list[Incident]) -> tuple[list[Finding], dict[str, list[Finding]]]:
-    """The run's findings, held to the incidents; and by the id of each incident, its findings."""
-    signs = {(one.fault, sign.key): (one, sign) for one in incidents for sign in one.signs if not sign.passed_at}
+def _with_incidents(seen: Observation, incidents: list[Incident]) -> tuple[list[Finding], dict[int, list[Finding]]]:
+    """The run's findings, held to the incidents; and by `id()` of each incident, its findings."""
+    open_signs = [(incident, sign) for incident in incidents for sign in incident.signs if not sign.passed_at]
+    holders = {(incident.fault, sign.key): id(incident) for incident, sign in open_signs}
     findings, of_incidents, shown = [], defaultdict(list), set()
     for finding in seen.findings:
-        if failure := seen.failures.get(finding) if finding.severity == "fail" else None:
-            if (key := (failure.fault, failure.signs[0].key)) in signs:
-                of_incidents[signs[key][0].id].append(finding)
-                shown.add((signs[key][0].id, key[1]))
+        if finding.severity == "fail" and (failure := seen.failures.get(finding)):
+            if holder := holders.get((failure.fault, key := failure.signs[0].key)):
+                of_incidents[holder].append(finding)
+                shown.add((holder, key))
             else:
                 message = f"this is old evidence, of an incident that was closed since: {finding.message}"
                 finding = replace_in_finding(finding, severity="unknown", message=message, action="Test it again.")
         findings.append(finding)
-    open_signs = [(one, sign) for one in incidents for sign in one.signs if not sign.passed_at]
-    unshown = [(incident, sign) for incident, sign in open_signs if (incident.id, sign.key) not in shown]
+    unshown = [(incident, sign) for incident, sign in open_signs if (id(incident), sign.key) not in shown]
     reminders = apply_waivers([_reminder(*pair) for pair in unshown], seen.config.waivers, seen.as_of.date())
     for (incident, _), reminder in zip(unshown, reminders, strict=True):
-        of_incidents[incident.id].append(reminder)
+        of_incidents[id(incident)].append(reminder)
     return findings + reminders, of_incidents
 
 
@@ -156,22 +156,20 @@ def _with_run(state: State, seen: Observation) -> State:
     return replace(state, as_of=seen.as_of, max_age_days=seen.config.max_age_days, waivers=waivers)
 
 
-def _guarded(state: State, findings: dict[str, list[Finding]], fleet_size: int) -> tuple[State, list[str]]:
+def _guarded(state: State, findings: dict[int, list[Finding]], fleet_size: int) -> tuple[State, list[str]]:
     """Decides whether each new incident goes on the drain list. One that is withheld waits for newer evidence."""
-    judged = {
-        one.id: replace(one, waiver=None if verdict_of(findings[one.id]) == "fail" else findings[one.id][0].waiver)
-        for one in state.open_incidents
-        if one.id in findings
-    }
-    failing = [incident for incident in judged.values() if not incident.waiver]
+    failing = [incident for incident in state.incidents if verdict_of(findings.get(id(incident), ())) == "fail"]
     anew = {one.node for one in failing} - {one.node for one in failing if one.drain == "proposed"}
-    too_many = is_too_many(len(anew), fleet_size)
-    for incident in judged.values():
+    if not is_too_many(len(anew), fleet_size):
+        anew -= {incident.node for incident in failing if incident.drain == "undecided"}
+
+    def decided(incident: Incident, own: list[Finding]) -> Incident:
+        waiver = None if verdict_of(own) == "fail" else own[0].waiver
         if incident.drain == "undecided":
-            is_held = too_many and incident.node in anew and not incident.waiver
-            judged[incident.id] = replace(incident, drain="withheld" if is_held else "proposed")
-    anew -= {one.node for one in judged.values() if one.drain == "proposed" and not one.waiver}
-    incidents = [incident if incident.closed_at else judged.get(incident.id, incident) for incident in state.incidents]
+            incident = replace(incident, drain="withheld" if incident.node in anew and not waiver else "proposed")
+        return replace(incident, waiver=waiver)
+
+    incidents = [decided(one, findings[id(one)]) if id(one) in findings else one for one in state.incidents]
     return replace(state, incidents=incidents), sorted(filter(None, anew))
 
 

@@ -34,10 +34,8 @@ def load_state(store: Store, until: datetime | None = None, earlier: Loaded | No
 
         before = [event for event in events if event.at <= time_of(run)]
         state, damage = replay(store, run, state, before)
-        events, findings = (
-            [one for one in events if one.number not in state.records.get(one.kind, ())],
-            findings + damage,
-        )
+        events = [event for event in events if event.number not in state.records.get(event.kind, ())]
+        findings += damage
     for run in (newly_lost := sorted(lost.difference(state.lost_runs))):
         error = Damaged(f"{store.url}/runs/{run}: the run's folder is missing")
         findings.append(about_damage(error, "warn", "its failures stay open, and its evidence is lost"))

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from hashlib import blake2b
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from fleetvet.diagnose.scores import Scores, Subject
 from fleetvet.model.config import Config
 from fleetvet.model.faults import STORE, kind_of
 from fleetvet.model.fleet import Fleet
-from fleetvet.model.incidents import Identity, Incident, PastRun, Sign, as_identity, time_at
+from fleetvet.model.incidents import Identity, Incident, PastRun, Sign, as_identity, identities_in, incident_id, time_at
 from fleetvet.model.keys import Key, family_of, parse_key, spell_key
 from fleetvet.model.meanings import Meaning, Meanings
 from fleetvet.model.verify_result import PASSIVE, VERIFIED
@@ -54,21 +53,15 @@ class Observation:
     def failures(self) -> dict[Finding, Incident]:
         """Each finding that fails a node, as the incident that it would open."""
         failing = [finding for finding in self.findings if finding.node and finding.severity == "fail"]
-        nodes, racks = {finding.node for finding in failing}, self.fleet.attribute("rack") if failing else {}
-        identities = self._identities_of(nodes)
-        return {
-            one: self._incident(one, identities.get(one.node or "", []), racks.get(one.node or "")) for one in failing
-        }
+        racks = self.fleet.attribute("rack") if failing else {}
+        return {finding: self._incident(finding, racks.get(finding.node or "")) for finding in failing}
 
     @cached_property
     def identities(self) -> dict[str, list[Identity]]:
-        return self._identities_of(set(self.fleet.nodes))
-
-    def _identities_of(self, nodes: set[str | None] | set[str]) -> dict[str, list[Identity]]:
         """By node. One that is in two places at once, as the serial 0 or that of a board with two GPUs, is left out."""
         places: dict[str, list[tuple[str, Identity]]] = defaultdict(list)
-        for fact in self.fleet.attributes if nodes else ():
-            if fact.name in IDENTITIES and fact.node in nodes and fact.value.strip("0 "):
+        for fact in self.fleet.attributes:
+            if fact.name in IDENTITIES and fact.value.strip("0 "):
                 at = self.time_of(fact.measured_at or self.fleet.tested_at.get(fact.node, 0))
                 value = as_identity(fact.value)
                 places[value].append((fact.node, Identity(fact.name, value, fact.device_kind, fact.device, at)))
@@ -79,7 +72,7 @@ class Observation:
                 found[node].append(newest)
         return found
 
-    def _incident(self, finding: Finding, identities: list[Identity], rack: str | None) -> Incident:
+    def _incident(self, finding: Finding, rack: str | None) -> Incident:
         kind, benchmark, device = kind_of(finding), finding.benchmark or "", (finding.device_kind, finding.device)
         own = self.fleet.evidence_by_node[finding.node]
         shown_by = [item for item in own if item.path == finding.evidence]
@@ -93,11 +86,9 @@ class Observation:
             part = finding.part or self.meanings.of(finding.metric or f"{benchmark}/").part or ""
             part = part or benchmark.partition("/")[0] or finding.device_kind or "node"
         sign = Sign(finding, self.time_of(stamp), round(stamp, 3), reader, retest)
-        name = blake2b(
-            repr((finding.node, device, kind, part, sign.at.timestamp())).encode(), digest_size=4
-        ).hexdigest()
-        of_device = {one.name: one.value for one in identities if (one.device_kind, one.device) == device and device[0]}
-        return Incident(name, finding.node, *device, kind, part, sign.at, finding, [sign], of_device, rack)
+        name = incident_id(finding.node, device, kind, part, sign.at.timestamp())
+        identities = identities_in(self.identities.get(finding.node or "", ()), *device)
+        return Incident(name, finding.node, *device, kind, part, sign.at, finding, [sign], identities, rack)
 
     def meaning(self, key: Key) -> Meaning:
         return self.meanings.of(spell_key(key.benchmark, key.metric))
