@@ -51,7 +51,7 @@ def test_status_gives_verdict_since_incidents_tests_and_waivers(lived):
     status, text = ask(lived, "status", "n[2-3]", *THEN)
     assert (status, "n1" in text) == (0, False)
     assert all(words in text for words in ("13 h ago: gemm-flops, mem-bw", "37 h ago: nccl-bw", "until 2999-01-01"))
-    assert "n[2,4-6,8-12]  pass" in ask(lived, "status", *THEN).text
+    assert "n[2,4-12]  pass     2026-03-03 02:00 or before" in ask(lived, "status", *THEN).text
 
 
 def test_an_old_pass_expires_and_a_failure_does_not(lived):

@@ -48,8 +48,12 @@ def status(
     else:
         alike = defaultdict(list)  # a fleet's healthy nodes are a few lines
         for name, row in rows.items():
-            alike[row["verdict"], minute(row["since"]), *_details(row, now, in_full=bool(nodes))].append(name)
-        lines = [(fold(names), *cells) for cells, names in alike.items()]
+            day = "" if row["verdict"] == "pass" and not nodes else minute(row["since"])
+            alike[row["verdict"], day, *_details(row, now, in_full=bool(nodes))].append(name)
+        lines = []
+        for (verdict, _, *details), group in alike.items():
+            *earlier, latest = sorted({minute(rows[name]["since"]) for name in group})
+            lines.append((fold(group), verdict, latest + " or before" * bool(earlier), *details))
         print_columns(("Nodes", "Verdict", "Since (UTC)", "Details"), lines)
         counts = Counter(row["verdict"] for row in rows.values())
         print("\n" + (", ".join(f"{count:,} {verdict}" for verdict, count in counts.items()) or "No node is known."))

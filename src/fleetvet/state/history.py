@@ -1,7 +1,7 @@
 """Nodes or a device over time. It reads a few small tables a run, and imports neither pandas nor Dask, to be quick."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -73,38 +73,43 @@ def _search(
 def _places_of_devices(store: Store, names: list[str], run: str) -> Places:
     wanted = {as_identity(name): name for name in names}
     try:
-        table = store.read_table(f"runs/{run}/attributes.parquet", ["node", "name", "value", "device"], ["name"])
+        table = store.read_table(f"runs/{run}/attributes.parquet", ["node", "name", "value", "device"], ["value"])
     except Damaged:
         return {}
-    rows = _rows(table, _places_of(IDENTITIES, table["name"]))
-    return {
-        row["node"]: (wanted[value], row["device"]) for row in rows if (value := as_identity(row["value"])) in wanted
-    }
+    texts = [text for text in table["value"].combine_chunks().dictionary.to_pylist() if as_identity(text) in wanted]
+    rows = [_row(table, place) for place in _places_of(texts, table["value"]).tolist()]
+    rows = [row for row in rows if row["name"] in IDENTITIES]
+    return {row["node"]: (wanted[as_identity(row["value"])], row["device"]) for row in rows}
 
 
 def _nights(store: Store, run: str, places: Places) -> dict[str, Night]:
-    def read(name: str, columns: list[str] | None, categories: list[str]) -> list[Row]:
+    def read(name: str, columns: list[str] | None, categories: list[str]) -> Iterator[Row]:
         table = store.read_table(path := f"runs/{run}/{name}.parquet", columns, categories)
         with store.reading(path):
+            own = _places_of(places, table["node"])
             if name == "verdicts":  # as a number: Arrow's own times would import pandas
-                times = pa.chunked_array([chunk.view(pa.int64()) for chunk in table["measured_at"].chunks], pa.int64())
-                table = table.set_column(2, "measured_at", times)
-            rows = _rows(table, _places_of(places, table["node"]))
-        return [row for row in rows if places[row["node"]][1] in (None, row.get("device")) or row.get("device") is None]
+                table = table.set_column(2, "measured_at", table["measured_at"].combine_chunks().view(pa.int64()))
+            if name == "scores" and own.size:  # the largest first
+                own = own[np.argsort(np.from_dlpack(table["score"].combine_chunks())[own])[::-1]]
+        rows = (_row(table, place) for place in own.tolist())
+        return (row for row in rows if row.get("device") is None or places[row["node"]][1] in (None, row["device"]))
 
     nights = {node: Night(time_of(run), node) for node in places}
     try:
-        verdicts = read("verdicts", ["node", "verdict", "measured_at"], ["node"]) if places else []
+        verdicts = list(read("verdicts", ["node", "verdict", "measured_at"], ["node"])) if places else []
         nights = {row["node"]: nights[row["node"]] for row in verdicts}
         for row in verdicts:
             nights[row["node"]].verdict = row["verdict"]
             nights[row["node"]].measured_at = time_at(row["measured_at"] / 1e6) if row["measured_at"] else None
         for row in read("findings", None, ["node"]) if nights else ():
             nights[row["node"]].findings.append(row)
-        scores = read("scores", [*_SCORE_TEXTS, "device", "score"], _SCORE_TEXTS) if nights else []
-        for row in sorted(scores, key=lambda row: row["score"]):
-            if row["benchmark"] != LIFETIME_ERRORS and row["node"] in nights:
+        unscored = set(nights)
+        for row in read("scores", [*_SCORE_TEXTS, "device", "score"], _SCORE_TEXTS) if nights else ():
+            if row["benchmark"] != LIFETIME_ERRORS and row["node"] in unscored:
                 nights[row["node"]].worst = row
+                unscored.remove(row["node"])
+            if not unscored:
+                break
     except Damaged as error:
         for night in nights.values():
             night.damage = str(error)
@@ -122,6 +127,5 @@ def _places_of(texts: Collection[str], column: pa.ChunkedArray) -> Indices:
     return np.flatnonzero(np.concatenate(matches))
 
 
-def _rows(table: pa.Table, places: Indices) -> list[Row]:
-    indices = pa.Array.from_buffers(pa.int64(), len(places), [None, pa.py_buffer(places.astype(np.int64))])
-    return list(table.take(indices).to_pylist())
+def _row(table: pa.Table, place: int) -> Row:
+    return dict(table.slice(place, 1).to_pylist()[0])

@@ -8,7 +8,6 @@ from importlib.metadata import version
 
 import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fleetvet.diagnose.folding import fold_overlaps
 from fleetvet.diagnose.health import reported_findings
@@ -149,6 +148,8 @@ def _night(folder: RunFolder, later: dict[str, int | None]) -> Night:
     by_node = dict(zip(verdicts["node"].to_pylist(), verdicts["verdict"].to_pylist(), strict=True))
     times = dict(zip(by_node, verdicts["measured_at"].cast(pa.int64()).to_pylist(), strict=True))
     if repeated := {node for node, time in times.items() if time and time == later.get(node)}:
+        import pyarrow.compute as pc  # slow to import, and `check` has no use for it
+
         scores = scores.filter(~pc.field("node").isin(repeated))
     later |= {node: time for node, time in times.items() if time}
     return Night(time_of(folder.run), by_node, scores["track"].to_numpy(), scores["score"].to_numpy())
