@@ -1,3 +1,4 @@
+import json
 import re
 from datetime import date, timedelta
 
@@ -9,7 +10,7 @@ from support import ROOT
 
 from fleetvet.model.faults import CHECKS
 from fleetvet.model.verify_result import Result
-from fleetvet.records import SEVERITIES
+from fleetvet.records import SEVERITIES, sku_attribute
 from fleetvet.support.errors import InputError
 
 SLOW = {"function": "variance", "criteria": "lambda x: x < -0.05", "categories": "Link", "metrics": "link/.*_bw"}
@@ -181,3 +182,13 @@ def test_every_check_in_the_source_can_be_waived():
     text = "".join(path.read_text() for path in (ROOT / "src" / "fleetvet").rglob("*.py"))
     named = re.findall(r'(?:check=|"check": |\.find\(|finding\(\s*)"([a-z-]+)"(?=,)', text)
     assert set(named) - {*CHECKS, *SEVERITIES} == {"waiver", "in-common"}  # these name no node
+
+
+def test_a_tools_count_of_gpus_is_read_from_its_field_and_not_from_the_name(tmp_path):
+    (tmp_path / "data").mkdir()
+    for node, gpus in zip("abcdef", (7, 8, 8, 8, 8, 8), strict=True):
+        result = Result(node, 1.7e9, 0, proves_correct=True)
+        result.add(sku_attribute(node, ["H100"] * gpus, "EPYC", False)._replace(value=f"reworded {gpus}"))
+        (tmp_path / "data" / f"{node}.json").write_text(text := result.to_json())
+        assert set(json.loads(text)["attributes"][0]) == {"node", "name", "value", "device", "device_kind"}  # format 1
+    assert not_passing(checked(tmp_path)) == {"a": "unknown"}

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field, fields, replace
 from typing import Literal, NamedTuple
 
-from fleetvet.records import Attribute, Finding
+from fleetvet.records import Attribute, Finding, Hardware
 from fleetvet.support.typed_json import as_document, builder
 
 FILE_NAME = "verify-result.json"
@@ -12,7 +12,9 @@ KIND = "fleetvet-verify-result"
 FORMAT = 1
 VERIFIED, PASSIVE = "verify", "verify-passive"  # the names of the two kinds of result as evidence
 
-_OPTIONAL = ("passive", "since", "outputs")  # a file that lacks another field, such as its findings, is damaged
+_OPTIONAL = ("passive", "since", "outputs", "hardware")  # a file that lacks another field is damaged
+# Only a reader of the file sets these. They stay out of it, since release 0.1.0 refuses a field that it does not know.
+_NOT_WRITTEN = {"findings": ("pci_address", "group", "still_open"), "attributes": ("hardware", "measured_at")}
 _YEAR_9999 = 253_370_764_800  # seconds since the epoch; a datetime ends soon after
 
 
@@ -60,6 +62,7 @@ class Result:
     passive: bool = False
     since: float | None = None  # errors in the kernel log before this do not count
     outputs: list[Output] = field(default_factory=list)
+    hardware: Hardware | None = None  # what its `sku` is made of
 
     def add(self, event: object) -> None:
         match event:
@@ -67,7 +70,7 @@ class Result:
                 if (finding := replace(event, node=self.node)) not in self.findings:
                     self.findings.append(finding)
             case Attribute():  # a later reading replaces an earlier one
-                named = event._replace(node=self.node)
+                named, self.hardware = event._replace(node=self.node, hardware=None), event.hardware or self.hardware
                 self.attributes = [old for old in self.attributes if old._replace(value=named.value) != named]
                 self.attributes.append(named)
             case Measurement():
@@ -80,7 +83,10 @@ class Result:
                 self.settings |= event.values
 
     def to_json(self, indent: int | None = 1) -> str:
-        return json.dumps({"kind": KIND, "format": FORMAT, **as_document(self)}, indent=indent, allow_nan=False) + "\n"
+        document = {"kind": KIND, "format": FORMAT, **as_document(self)}
+        for name, left_out in _NOT_WRITTEN.items():
+            document[name] = [{key: one[key] for key in one if key not in left_out} for one in document[name]]
+        return json.dumps(document, indent=indent, allow_nan=False) + "\n"
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Result":

@@ -20,7 +20,7 @@ def _read(file: File) -> list[Reading]:
         keys=tuple(result.measurements),
         values=list(result.measurements.values()),
         findings=result.findings,
-        attributes=result.attributes,
+        attributes=[one._replace(hardware=result.hardware) if one.name == "sku" else one for one in result.attributes],
         measured_at=result.measured_at,
         proves_correct=result.proves_correct,
     )
