@@ -9,9 +9,10 @@ from nights import NODES as VERIFIED
 from nights import WRONG
 from nights import changed as verified_after_change
 from nights import night as verified_night
-from plain_nights import NODES, changed, night, results
+from plain_nights import NODES, changed, night, planned, results
 from tool_output import gpu_burn
 
+from fleetvet import pipeline
 from fleetvet.support.commands import NoAnswer
 
 ONE_BY_ONE = {"nodes": "n[1-8]", "at_once": 1}
@@ -61,6 +62,22 @@ def test_a_gpu_that_was_said_to_be_replaced_fails_again_where_it_shows_up(tmp_pa
     night(tmp_path, 0, logs=burns(faulty=["n1"]))
     assert not_passing(changed(tmp_path, 1, "gpu", [{"node": "n1", "gpu-burn/gpu_1_pass": 1, "a/flops:1": 5}])) == {}
     assert night(tmp_path, 2, logs=burns()).verdicts.nodes_with("fail") == ["n1"]
+
+
+@pytest.mark.parametrize("names_its_gpus", [True, False])
+def test_what_a_broken_run_found_stays_with_the_gpu_through_a_later_change(tmp_path, names_its_gpus):
+    def breaks_at_commit(stage, run):
+        if stage is pipeline.commit:
+            raise KeyboardInterrupt
+        stage(run)
+
+    night(tmp_path, 0, results(0), burns())
+    broken = planned(tmp_path, 1, results(1, {"n1": ("mem-bw :1", 0.5)}), burns() if names_its_gpus else None)
+    with pytest.raises(KeyboardInterrupt):
+        pipeline.execute(broken, breaks_at_commit)
+    changed(tmp_path, 2, "other", results(2, nodes=["n1"]), burns(nodes=["n1"], n1="spare"))
+    judged = night(tmp_path, 3, results(3, suite=["nccl-bw"]), burns(n1="spare", n2="n1"))
+    assert judged.verdicts.nodes_with("fail") == ["n2"]
 
 
 def test_a_slow_gpu_takes_its_incident_along_and_its_slot_keeps_one(tmp_path):

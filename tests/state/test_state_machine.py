@@ -63,7 +63,8 @@ class World:
         return Gpu(f"uuid-{next(self.numbers)}")
 
     def break_a_gpu(self):
-        self.gpus[self.chance.choice(SLOTS)].faults[self.chance.choice(EVERYTHING)] = self.chance.choice([0.9, 0.6])
+        test = self.chance.choice([*EVERYTHING, WRONG])
+        self.gpus[self.chance.choice(SLOTS[:6])].faults[test] = self.chance.choice([0.9, 0.6])
 
     def mend_itself(self):
         self.gpus[self.troubled_slot()].faults.clear()
@@ -79,17 +80,19 @@ class World:
 
     def night(self, **how):
         answers = {node: self.chance.choice(["answers"] * 4 + ["busy", "silent"]) for node in NODES}
-        self.run(answers, self.chance.sample(EVERYTHING, self.chance.randint(1, 3)), **how)
+        self.run(answers, [test for test in EVERYTHING if self.chance.random() < 0.7] or [WRONG], **how)
 
     def cancelled_night(self):
+        self.break_a_gpu()
         self.night(cancel_at=self.chance.choice([pipeline.collect, pipeline.diagnose, pipeline.commit]))
 
     def overlapping_nights(self):
+        self.break_a_gpu()
         self.night(meanwhile=self.chance.choice([self.night, self.change]))
 
     def change(self, **how):
         node, part = self.troubled_slot()[0], self.chance.choice(["gpu", "driver", "other", "disk"])
-        tests = self.chance.sample(EVERYTHING, self.chance.randint(1, 3))
+        tests = [test for test in EVERYTHING if self.chance.random() < 0.7] or [WRONG]
         self.run({node: self.chance.choice(["answers"] * 3 + ["silent"])}, tests, part, **how)
 
     def cancelled_change(self):
@@ -220,7 +223,7 @@ class World:
 
 
 STEPS = {"break_a_gpu": 5, "night": 6, "mend_itself": 2, "swap": 3, "change": 3, "overlapping_nights": 2}
-STEPS |= {"cancelled_night": 1, "cancelled_change": 1, "waive": 1, "long_gap": 1, "clear": 1}
+STEPS |= {"cancelled_night": 2, "cancelled_change": 1, "waive": 1, "long_gap": 1, "clear": 1}
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("STATE_MACHINE_SEEDS", 6))))

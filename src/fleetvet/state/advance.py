@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from datetime import datetime
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -24,19 +26,34 @@ if TYPE_CHECKING:  # `status` has no observation, and must not wait for the impo
 
 def advance(state: State, events: Sequence[Event], seen: "Observation | None" = None) -> State:
     """Times decide what is newer, never the order of the calls: evidence that is read again changes nothing."""
-    state = _decided_by_people(_with_events(state, events))
-    failures = [failure for event in events for failure in event.failures]
+    this_run = ("failure", seen and seen.run and seen.run.id)
+    tonight = [event for event in events if (event.kind, event.run) == this_run]
+    # In order, so that what a broken run found is laid to the device that was there then, whatever was changed since.
+    earlier = sorted((event for event in events if (event.kind, event.run) != this_run), key=_happened_at)
+    for _, alike in groupby(earlier, key=lambda event: event.kind == "failure"):
+        batch = list(alike)
+        state = _with_news(_with_events(state, batch), [one for event in batch for one in event.failures], seen)
+    state, failures = _with_events(state, tonight), [one for event in tonight for one in event.failures]
     if seen:
         failures += seen.failures.values()
     if seen and seen.run:
         tested_at = {node: seen.time_of(time) for node, time in seen.fleet.tested_at.items()}
         state = follow_devices(with_identities(state, seen.identities, tested_at))
-    state = _decided_by_people(follow_devices(_with_failures(state, failures, not (seen and seen.lenient))))
+    state = _with_news(state, failures, seen)
     if not (seen and seen.run):
         return state
     from fleetvet.state.closing import after_tests
 
     return after_tests(state, seen)
+
+
+def _happened_at(event: Event) -> tuple[datetime, bool]:
+    return max([event.at, *(failure.opened_at for failure in event.failures)]), event.kind == "failure"
+
+
+def _with_news(state: State, failures: Iterable[Incident], seen: "Observation | None") -> State:
+    state = _with_failures(_decided_by_people(state), failures, may_recur=not (seen and seen.lenient))
+    return _decided_by_people(follow_devices(state))
 
 
 def _with_events(state: State, events: Sequence[Event]) -> State:
@@ -91,13 +108,12 @@ def _with_failures(state: State, failures: Iterable[Incident], may_recur: bool) 
         if sign.at <= (node.retired_at or NEVER) or any(_tells_nothing_new(sign, one) for one in known):
             continue
         # Evidence from before a swap or a change is not of the device that is there now, and the other way round.
-        lately_seen = (identity for identity in node.identities if identity.at >= node.counts_from)
-        identities = failure.identities or identities_in(lately_seen, failure.device_kind, failure.device)
-        identities = identities if sign.at >= node.counts_from else {}
+        lately_seen = (one for one in node.identities if min(one.at, sign.at) >= node.counts_from)
+        in_slot = identities_in(lately_seen, failure.device_kind, failure.device)
+        identities = in_slot | failure.identities if _agree(in_slot, failure.identities) else failure.identities
         for place in alike:
             incident = incidents[place]
-            is_same_device = all(identities.get(name, value) == value for name, value in incident.identities.items())
-            if is_same_device and not incident.closed_at:
+            if _agree(identities, incident.identities) and not incident.closed_at:
                 incidents[place] = _seen_again(incident, sign, identities)
                 break
         else:
@@ -107,6 +123,10 @@ def _with_failures(state: State, failures: Iterable[Incident], may_recur: bool) 
             alike.append(len(incidents))
             incidents.append(replace(failure, identities=identities, recurring=is_recurring))
     return replace(state, incidents=incidents)
+
+
+def _agree(some: dict[str, str], others: dict[str, str]) -> bool:
+    return all(some.get(name, value) == value for name, value in others.items())
 
 
 def _tells_nothing_new(sign: Sign, known: Sign) -> bool:

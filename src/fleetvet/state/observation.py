@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from fleetvet.model.meanings import Meaning, Meanings
 from fleetvet.model.verify_result import PASSIVE, VERIFIED
 from fleetvet.records import IDENTITIES, Evidence, Finding
 
-_SAME_MOMENT_SECONDS = 600
+_SAME_MOMENT = timedelta(minutes=10)
 
 
 class Reading(NamedTuple):
@@ -68,7 +68,7 @@ class Observation:
         found = defaultdict(list)
         for seen in places.values():
             *others, (node, newest) = sorted(seen, key=lambda place: place[1].at)
-            if not others or (newest.at - others[-1][1].at).total_seconds() > _SAME_MOMENT_SECONDS:
+            if not others or newest.at - others[-1][1].at > _SAME_MOMENT:
                 found[node].append(newest)
         return found
 
@@ -87,7 +87,9 @@ class Observation:
             part = part or benchmark.partition("/")[0] or finding.device_kind or "node"
         sign = Sign(finding, self.time_of(stamp), round(stamp, 3), reader, retest)
         name = incident_id(finding.node, device, kind, part, sign.at.timestamp())
-        identities = identities_in(self.identities.get(finding.node or "", ()), *device)
+        # A device that was first seen later may have replaced the one that failed.
+        by_then = (one for one in self.identities.get(finding.node or "", ()) if one.at <= sign.at + _SAME_MOMENT)
+        identities = identities_in(by_then, *device)
         return Incident(name, finding.node, *device, kind, part, sign.at, finding, [sign], identities, rack)
 
     def meaning(self, key: Key) -> Meaning:
