@@ -66,6 +66,11 @@ class Incident(Struct, frozen=True, omit_defaults=True):
         return self.node, self.device_kind, self.device, self.kind, self.part
 
     @property
+    def names(self) -> list[str]:
+        """What a person can call it by: its node, and its device's UUID and serial."""
+        return [*filter(None, [self.node]), *self.identities.values()]
+
+    @property
     def last_seen(self) -> datetime:
         return max(sign.at for sign in self.signs)
 

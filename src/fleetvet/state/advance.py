@@ -79,7 +79,7 @@ def _decided_by_people(state: State) -> State:
     events = state.events_by_name("clearance", "retirement", "release")
 
     def decided(incident: Incident) -> Incident:
-        for event in (event for name in (incident.node, *incident.identities.values()) for event in events[name]):
+        for event in (event for name in incident.names for event in events[name]):
             if incident.closed_at or event.at < (incident.moved_at or incident.opened_at):
                 continue
             if event.kind == "release":

@@ -26,8 +26,8 @@ def read_change(nodes: str, reason: str, part: Part, depth: Depth, changed_at: s
 def clearance(state: State, names: list[str], reason: str) -> Event:
     """Of the open incidents and untested changes of nodes, or of devices by their UUID or serial."""
     wanted = {*names, *map(as_identity, names)}
-    found = [one for one in state.open_incidents if not wanted.isdisjoint([one.node, *one.identities.values()])]
-    named = {*(one.node for one in found), *(value for one in found for value in one.identities.values())}
+    found = [one for one in state.open_incidents if not wanted.isdisjoint(one.names)]
+    named = {name for one in found for name in one.names}
     named |= {name for name in names if state.node(name).untested}
     if not (cleared := sorted(wanted & named)):
         raise InputError(f"{fold(names)} has no open incident or untested change{suggest(names[0], state.nodes)}")

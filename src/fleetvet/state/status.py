@@ -89,7 +89,7 @@ def incident_rows(state: State, names: Collection[str], since: datetime | None, 
     return [
         incident_row(incident)
         for incident in sorted(state.incidents, key=lambda incident: incident.opened_at)
-        if not wanted or not wanted.isdisjoint([incident.node, *incident.identities.values()])
+        if not wanted or not wanted.isdisjoint(incident.names)
         if not (until and incident.opened_at > until) and not (since and (incident.closed_at or since) < since)
     ]
 
