@@ -3,13 +3,14 @@
 import os
 
 import numpy as np
+import pytest
 import synthetic
 from engine import at, configure
 from tool_output import write_nodes
 
 from fleetvet.diagnose.inputs import Inputs
 from fleetvet.model.incidents import Event
-from fleetvet.pipeline import Run, execute
+from fleetvet.pipeline import Run, commit, execute
 
 NODES = [f"n{number}" for number in range(1, 13)]
 KEYS = {
@@ -53,3 +54,13 @@ def changed(folder, day, part, lines=(), logs=None, node="n1", **keys):
     """The change ended half a day before."""
     change = Event([node], "ticket 7", at(day - 0.5), "operator", "change", part=part)
     return execute(planned(folder, day, lines, logs, change=change, **keys))
+
+
+def break_at_commit(run):
+    def call(stage, run):
+        if stage is commit:
+            raise KeyboardInterrupt
+        stage(run)
+
+    with pytest.raises(KeyboardInterrupt):
+        execute(run, call)

@@ -9,10 +9,9 @@ from nights import NODES as VERIFIED
 from nights import WRONG
 from nights import changed as verified_after_change
 from nights import night as verified_night
-from plain_nights import NODES, changed, night, planned, results
+from plain_nights import NODES, break_at_commit, changed, night, planned, results
 from tool_output import gpu_burn
 
-from fleetvet import pipeline
 from fleetvet.support.commands import NoAnswer
 
 ONE_BY_ONE = {"nodes": "n[1-8]", "at_once": 1}
@@ -66,15 +65,9 @@ def test_a_gpu_that_was_said_to_be_replaced_fails_again_where_it_shows_up(tmp_pa
 
 @pytest.mark.parametrize("names_its_gpus", [True, False])
 def test_what_a_broken_run_found_stays_with_the_gpu_through_a_later_change(tmp_path, names_its_gpus):
-    def breaks_at_commit(stage, run):
-        if stage is pipeline.commit:
-            raise KeyboardInterrupt
-        stage(run)
-
     night(tmp_path, 0, results(0), burns())
     broken = planned(tmp_path, 1, results(1, {"n1": ("mem-bw :1", 0.5)}), burns() if names_its_gpus else None)
-    with pytest.raises(KeyboardInterrupt):
-        pipeline.execute(broken, breaks_at_commit)
+    break_at_commit(broken)
     changed(tmp_path, 2, "other", results(2, nodes=["n1"]), burns(nodes=["n1"], n1="spare"))
     judged = night(tmp_path, 3, results(3, suite=["nccl-bw"]), burns(n1="spare", n2="n1"))
     assert judged.verdicts.nodes_with("fail") == ["n2"]

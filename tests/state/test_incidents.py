@@ -6,13 +6,14 @@ from itertools import combinations
 import pytest
 from engine import at, not_passing, open_on, state_of
 from nights import cleared
-from plain_nights import NODES, changed, night, planned, results
+from plain_nights import NODES, break_at_commit, changed, night, planned, results
 from tool_output import dcgm, dmesg, gpu_burn, ibstat, nccl, nvidia_smi, xid
 
 from fleetvet import pipeline
 from fleetvet.model.incidents import Event
 from fleetvet.publish.drain import drain_of
 from fleetvet.state.events import release
+from fleetvet.state.status import status_of
 from fleetvet.store.store import Store
 
 SLOW_GPU = {"n1": ("gemm :1", 0.7)}
@@ -274,6 +275,25 @@ def test_a_node_that_drops_out_is_mentioned(tmp_path):
     for day in (1, 30):
         (finding,) = night(tmp_path, day, results(day, nodes=NODES[2:])).verdicts.fleet_findings
         assert finding.message.endswith("got no verdict: n[1-2]")
+
+
+def waived_loss(folder):
+    keys = {"waivers": [{"nodes": "n1", "check": "peers", "reason": "fan", "expires": str(at(2).date())}]}
+    night(folder, 0, results(0, {"n1": ("gemm :1", 0.9)}), **keys)
+    return keys
+
+
+def test_status_fails_a_node_once_its_waiver_has_expired_though_no_run_followed(tmp_path):
+    waived_loss(tmp_path)
+    rows = [status_of(state_of(tmp_path), [], at(day))["n1"] for day in (2, 3)]
+    assert [(row["verdict"], bool(row["incidents"][0]["waiver"])) for row in rows] == [("pass", True), ("fail", False)]
+
+
+@pytest.mark.parametrize(("left", "verdict"), [(0.9, "pass"), (0.5, "fail")])
+def test_a_waiver_does_not_cover_a_greater_loss_that_a_broken_run_found(tmp_path, left, verdict):
+    keys = waived_loss(tmp_path)
+    break_at_commit(planned(tmp_path, 1, results(1, {"n1": ("gemm :1", left)}), **keys))
+    assert status_of(state_of(tmp_path), [], at(1))["n1"]["verdict"] == verdict
 
 
 def test_a_waiver_holds_an_incident_only_while_it_lasts_and_the_node_answers(tmp_path):

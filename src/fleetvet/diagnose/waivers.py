@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import date
 
 from fleetvet.model.config import Waiver
+from fleetvet.model.incidents import waiver_note
 from fleetvet.records import Finding
 from fleetvet.support.nodesets import expand
 
@@ -14,7 +15,7 @@ MODEST_LOSS = 0.15  # what a waiver covers unless it states `max_loss`
 def apply_waivers(findings: list[Finding], waivers: Sequence[Waiver], today: date) -> list[Finding]:
     """A waiver holds through the day on which it expires."""
     for waiver in (waiver for waiver in waivers if waiver.expires >= today):
-        note, covered = f"{waiver.reason} (until {waiver.expires})", _covered(waiver, findings)
+        note, covered = waiver_note(waiver.reason, waiver.expires), _covered(waiver, findings)
         findings = [replace(one, waiver=note) if on else one for one, on in zip(findings, covered, strict=True)]
     return findings
 

@@ -163,6 +163,11 @@ class State(Struct, frozen=True, omit_defaults=True):
         return found
 
 
+def waiver_note(reason: str, expires: date) -> str:
+    """What a waived finding or incident carries."""
+    return f"{reason} (until {expires})"
+
+
 def time_at(seconds: float) -> datetime:
     return datetime.fromtimestamp(max(seconds, 0), UTC)
 

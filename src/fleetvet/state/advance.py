@@ -145,5 +145,6 @@ def _seen_again(incident: Incident, sign: Sign, identities: dict[str, str]) -> I
         opened_at=min(incident.opened_at, sign.at),
         identities=incident.identities | identities,
         drain="proposed" if is_confirmed else incident.drain,
+        waiver=incident.waiver and sign.finding.waiver,  # the loss may have outgrown it
         device_left=False,
     )

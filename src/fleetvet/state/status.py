@@ -6,7 +6,9 @@ from datetime import datetime, timedelta
 from operator import itemgetter
 from typing import Any
 
-from fleetvet.model.incidents import Incident, Node, State, as_identity, what_closes
+from msgspec.structs import replace
+
+from fleetvet.model.incidents import Incident, Node, State, as_identity, waiver_note, what_closes
 from fleetvet.records import Finding, Verdict, name_device
 from fleetvet.state.advance import advance
 from fleetvet.state.loading import load_state
@@ -32,9 +34,11 @@ def status_of(state: State, damage: list[Finding], now: datetime) -> dict[str, R
     # A name that never had a result, and that the nightly run does not know, was a slip in `after-change`.
     known = [name for name, node in state.nodes.items() if node.tests or node.judged_at >= state.as_of]
     incidents: dict[str, list[Incident]] = {name: [] for name in known if not state.nodes[name].retired_at}
+    expired = {waiver_note(one.reason, one.expires) for one in state.waivers if one.expires < now.date()}
     for incident in state.open_incidents:
         if incident.node:
-            incidents.setdefault(incident.node, []).append(incident)
+            as_it_stands = replace(incident, waiver=None) if incident.waiver in expired else incident
+            incidents.setdefault(incident.node, []).append(as_it_stands)
     waivers: dict[str, list[Row]] = {}
     for waiver in (waiver for waiver in state.waivers if waiver.expires >= now.date()):
         for name in {name for node_set in waiver.nodes for name in expand(node_set)}:
