@@ -9,7 +9,7 @@ from fleetvet.support.limits import MIB
 # SuperBench's logs and settings, which may be empty or quote a tool, and what fleetvet itself writes.
 _BY_PRODUCT = re.compile(
     r"/(sb[-.][^/]*\.(log|yaml)|mpi_pattern\.txt|verdicts\.(json|csv)|findings\.csv|junit\.xml|drain[^/]*\.(txt|sh)"
-    r"|report\.html|(results-)?summary\.md|summaries\.parquet|[^/]*\.prom)\Z|/benchmarks/[^/]+/rank[0-9]+[^/]*/"
+    r"|report\.html|(results-)?summary\.md|summaries\.parquet|fleetvet\.prom)\Z|/benchmarks/[^/]+/rank[0-9]+[^/]*/"
 )
 _NOT_OUTPUT = re.compile(r"\.(md|rst|html|py|sh|sbatch|ya?ml|toml|ini|conf|cfg|fio|lock|pid|done)\Z", re.IGNORECASE)
 _ERROR_STREAM = re.compile(r"stderr|\.err\Z|\.e[0-9]+\Z")

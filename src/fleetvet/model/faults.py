@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
+from fleetvet.model import catalogue
 from fleetvet.model.keys import spell_key
-from fleetvet.records import Finding, Severity, name_device
+from fleetvet.records import Finding, name_device
 
 # A wrong result comes and goes, and an error stays in a log or counter until a reset. A rerun settles neither.
 FaultKind = Literal["wrong result", "error", "failed test"]
@@ -22,12 +23,8 @@ VOLATILE_ERRORS, LIFETIME_ERRORS = "gpu_uncorrected_ecc", "gpu_uncorrected_ecc_l
 FROM_BOOT = "from_boot"  # a kernel log's metric: it goes back to the boot, so no error since then is missing
 RESET_OR_REPLACE = "Drain the node and reset the GPU; replace it if the errors return."
 
-# By metric, for a count above zero: the severity, what to say of the device, and the action.
-BAD_COUNTERS: dict[str, tuple[Severity, str, str]] = {
-    VOLATILE_ERRORS: ("fail", "has had uncorrectable ECC errors since the driver was loaded", RESET_OR_REPLACE),
-    "gpu_remap_failure": ("fail", "could not remap a bad row of its memory", "Drain the node and replace the GPU."),
-    "gpu_remap_pending": ("warn", "has a bad row of memory that is not yet remapped", "Reset the GPU when it is idle."),
-}
+# The metrics that are a fault when above zero. Each has an entry of its name in the catalogue's table of states.
+BAD_COUNTERS = (VOLATILE_ERRORS, "gpu_remap_failure", "gpu_remap_pending")
 
 
 def kind_of(failure: Finding) -> FaultKind:
@@ -41,14 +38,15 @@ def counter_findings(
     counts: Mapping[str, float | None], gpu: int | None, source: str, benchmark: str | None = None, label: str = ""
 ) -> Iterator[Finding]:
     """Judges one GPU's error counters, whichever tool read them. `source` is the benchmark in their keys."""
-    for metric, (severity, what, action) in BAD_COUNTERS.items():
+    for metric in BAD_COUNTERS:
         if (count := counts.get(metric) or 0) > 0:
+            fault = catalogue.table("state")[metric]
             yield Finding(
                 node=None,
                 check="health",
-                severity=severity,
-                message=f"{label or name_device('gpu', gpu) or 'a GPU'} {what}",
-                action=action,
+                severity=fault.severity,
+                message=f"{label or name_device('gpu', gpu) or 'a GPU'} has {fault.means}",
+                action=fault.action,
                 device=gpu,
                 device_kind=None if gpu is None else "gpu",
                 benchmark=benchmark,
