@@ -19,6 +19,8 @@ spec:
         - name: worker
           image: your-registry/fleetvet  # any PyTorch image with fleetvet installed
           command: [fleetvet, worker]
+          securityContext:
+            capabilities: {add: [SYSLOG]}  # for dmesg
           envFrom:
             - secretRef: {name: fleetvet}
           env:

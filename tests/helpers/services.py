@@ -124,19 +124,23 @@ def ssh_server(folder):
 
 @contextmanager
 def slurm_cluster(folder, nodes):
-    """Yields the variables that lead Slurm's commands to it. `folder` must be short: it holds sockets."""
+    """Yields the variables that lead Slurm's commands to it. `folder` must be short: it holds sockets.
+
+    It binds steps to CPUs, and each node has two device files that stand in for GPUs.
+    """
     programs, user = {name: need(name) for name in ("munged", "slurmctld", "slurmd", "srun")}, getpass.getuser()
     (folder / "munge.key").write_bytes(os.urandom(128))
     (folder / "munge.key").chmod(0o600)
     (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
+    (folder / "gres.conf").write_text("Name=gpu File=/dev/zero\nName=gpu File=/dev/full\n")
     (folder / "slurm.conf").write_text(
         f"ClusterName=test\nSlurmctldHost={socket.gethostname().partition('.')[0]}(127.0.0.1)\n"
         f"SlurmctldPort={free_port()}\nSlurmUser={user}\nSlurmdUser={user}\nAuthInfo=socket={folder}/munge\n"
         f"StateSaveLocation={folder}/state\nSlurmdSpoolDir={folder}/%n\nSlurmctldPidFile={folder}/ctld.pid\n"
-        f"SlurmdPidFile={folder}/%n.pid\nProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nMpiDefault=none\n"
+        f"SlurmdPidFile={folder}/%n.pid\nProctrackType=proctrack/linuxproc\nTaskPlugin=task/affinity\n"
         "CommunicationParameters=NoInAddrAny,NoCtldInAddrAny\nSelectType=select/cons_tres\nMessageTimeout=60\n"
-        "SlurmdParameters=config_overrides\nMailProg=/bin/true\n"
-        + "".join(f"NodeName={node} NodeAddr=127.0.0.1 Port={free_port()} CPUs=2\n" for node in nodes)
+        "MpiDefault=none\nGresTypes=gpu\nSlurmdParameters=config_overrides\nMailProg=/bin/true\n"
+        + "".join(f"NodeName={node} NodeAddr=127.0.0.1 Port={free_port()} CPUs=2 Gres=gpu:2\n" for node in nodes)
         + "PartitionName=all Nodes=ALL Default=YES State=UP\n"
     )
     variables = {"SLURM_CONF": str(folder / "slurm.conf")}

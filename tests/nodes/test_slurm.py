@@ -1,3 +1,5 @@
+import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -15,10 +17,11 @@ from fleetvet.model.config.operation import Slurm, Verify
 from fleetvet.model.verify_result import Result
 from fleetvet.nodes.doctor import examine_fleet
 from fleetvet.nodes.jobs import Busy, Job
-from fleetvet.nodes.slurm import launch_as_job
+from fleetvet.nodes.slurm import launch_as_job, whole_node
 from fleetvet.pipeline import Run, execute
 from fleetvet.records import Finding
 from fleetvet.support.commands import Deadline, NoAnswer
+from fleetvet.verify.remote import MARK
 
 
 def ask(*command):
@@ -71,6 +74,33 @@ def test_an_idle_a_busy_and_a_drained_node(tmp_path, slurm, ssh, prefect_env):
     assert "Keep out: n2.\nReturn to service: n3." in done.stdout, done.stdout + done.stderr
     assert verdicts_in(tmp_path / "out") == found
     assert jobs() == ["training,RUNNING"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cpus", "gpus"),
+    [([], 2, "0,1"), (["--gpus-per-node=2"], 2, "0,1"), (["--gres", "gpu:1", "-c", "1"], 1, "0")],
+)
+def test_a_step_holds_the_whole_node_and_none_of_the_heads_libraries(slurm, monkeypatch, options, cpus, gpus):
+    for name in ("LD_LIBRARY_PATH", "PYTHONPATH"):
+        monkeypatch.setenv(name, "/head/only")
+    tell = f"import json, os; print('\\n{MARK}' + json.dumps([len(os.sched_getaffinity(0)), dict(os.environ)]))"
+    settings = Verify(python=[sys.executable, "-c", tell])
+    bound_to, variables = json.loads(launch_as_job(Slurm(options=options), settings, Job("n1"), Deadline.after(600)))
+    assert (int(variables["SLURM_CPUS_ON_NODE"]), variables["CUDA_VISIBLE_DEVICES"]) == (cpus, gpus)
+    assert bound_to >= min(cpus, len(os.sched_getaffinity(0)))
+    assert "/head/only" not in variables.values()
+
+
+@pytest.mark.parametrize(
+    ("description", "options"),
+    [
+        ("CPUEfctv=92 CPUTot=96\n Gres=gpu:h100:8(S:0-1)\n Reason=was Gres=gpu:7", "--cpus-per-task=92 --gres=gpu:8"),
+        ("CPUTot=64\n Gres=nvme:2,gpu:a100:4(S:0,1),gpu:1g.5gb:7,shard:a100:32", "--cpus-per-task=64 --gres=gpu:11"),
+        ("CPUTot=4\n Gres=(null)", "--cpus-per-task=4"),
+    ],
+)
+def test_what_a_node_has_to_give(description, options):
+    assert list(whole_node(description, ["--partition=gpu", "--gres-flags=disable-binding"])) == options.split()
 
 
 def test_a_node_that_a_job_took_meanwhile_is_busy(slurm, monkeypatch):

@@ -14,21 +14,26 @@ from fleetvet.nodes.slurm import NodeState, launch_as_job, node_states
 from fleetvet.support import progress
 from fleetvet.support.commands import Deadline, NoAnswer
 from fleetvet.verify.remote import this_node
+from fleetvet.verify.request import new_seed
 from fleetvet.verify.run import verify_machine
 
 _IDLE = NodeState("idle", 0, "")
 
 
-def jobs_for(config: Config, state: State, change: Event | None) -> list[Job]:
-    """The longest untested first. Without a list of nodes, this machine."""
+def jobs_for(config: Config, state: State, change: Event | None, seed: int | None = None) -> list[Job]:
+    """The longest untested first. Without a list of nodes, this machine.
+
+    All share one seed, by default a new one, so that their results can be compared bit for bit.
+    """
+    job = partial(Job, seed=new_seed() if seed is None else seed)
     if change:
-        return [Job(node, change.part, change.depth, since=change.at.timestamp()) for node in change.nodes]
+        return [job(node, change.part, change.depth, since=change.at.timestamp()) for node in change.nodes]
     nodes = {name: state.node(name) for name in config.verified_nodes or [this_node()]}
     last_tests = {
         name: node.verified_at if node.verified_at >= node.counts_from else NEVER for name, node in nodes.items()
     }
     names = [name for name in sorted(nodes, key=last_tests.__getitem__) if not nodes[name].retired_at]
-    return [Job(name, since=nodes[name].counts_from.timestamp() or None) for name in names]
+    return [job(name, since=nodes[name].counts_from.timestamp() or None) for name in names]
 
 
 def verify_nodes(config: Config, jobs: Sequence[Job], on_worker: Launcher, out: Path, on_result: OnResult) -> Launched:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,6 +16,9 @@ _START_SECONDS = 60  # if an idle node is not allocated to us by then, another j
 _TAKEN = re.compile(
     r"Unable to allocate resources: .*(busy|Immediate|temporarily unavailable|timed out|node not avail)"
 )
+_ASKS_FOR_CPUS = re.compile(r"-c|--cpus-per-")
+_ASKS_FOR_GPUS = re.compile(r"-G|--gpus|--gres(=|$)|--tres-per-")
+_GPU_COUNT = re.compile(r"(?:^|,)gpu(?::[^:,(]+)?:([0-9]+)(?=[(,]|$)")  # gpu:8, or gpu:a100:4(S:0,1),gpu:t4:2
 
 
 class NodeState(NamedTuple):
@@ -50,14 +54,32 @@ def node_states() -> dict[str, NodeState]:
     return {node: NodeState(state, int(cpus.partition("/")[0]), reason) for node, state, cpus, reason in rows}
 
 
+def whole_node(description: str, options: Sequence[str]) -> Iterator[str]:
+    """The options that give a step all of a node: `--exclusive` alone leaves it one CPU and no GPU.
+
+    `description` is from `scontrol show node`. What the site's `options` ask for is left to them, since srun refuses
+    some pairs.
+    """
+    fields = dict(re.findall(r"\b(CPUEfctv|CPUTot|Gres)=(\S+)", description)[::-1])  # a Reason may repeat a name
+    cpus = fields.get("CPUEfctv") or fields.get("CPUTot")  # the first leaves out cores that are kept for the system
+    if cpus and not any(map(_ASKS_FOR_CPUS.match, options)):
+        yield f"--cpus-per-task={cpus}"
+    gpus = sum(map(int, _GPU_COUNT.findall(fields.get("Gres", ""))))
+    if gpus and not any(map(_ASKS_FOR_GPUS.match, options)):
+        yield f"--gres=gpu:{gpus}"
+
+
 def launch_as_job(slurm: Slurm, settings: Verify, job: Job, deadline: Deadline) -> str:
+    description = output_of(["scontrol", "show", "node", job.node], deadline)
     name = f"fleetvet-{job.node}-{job.seed}"
     command = [
         "srun",
         "--nice=10000",
         "--mem=0",
         "--chdir=/",
-        "--export=PATH,HOME,USER,LANG,LD_LIBRARY_PATH",  # other variables hold the server's and store's secrets
+        # Other variables hold secrets, or lead to the head's libraries, which need not fit the node's torch.
+        "--export=PATH,HOME,USER,LANG",
+        *whole_node(description, slurm.options),
         *slurm.options,
         f"--job-name={name}",
         f"--nodelist={job.node}",
