@@ -20,6 +20,7 @@ from fleetvet.diagnose.past import Past
 from fleetvet.diagnose.proposal import propose_baseline
 from fleetvet.diagnose.summaries import Summaries
 from fleetvet.diagnose.summaries import summarize as summarize_fleet
+from fleetvet.model import catalogue
 from fleetvet.model.config import Config
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.incidents import Event, State
@@ -86,6 +87,7 @@ def execute(run: Run, call: Callable[[Stage, Run], None] = lambda stage, run: st
     tests_nodes = run.on_worker and (run.config.verify or (run.change and run.change.at >= run.as_of))
     stages = [*[verify] * bool(tests_nodes), collect, summarize, diagnose, advance, *[baseline] * (not run.change)]
     with ExitStack() as stack:
+        stack.enter_context(catalogue.extended(run.config.faults))
         if run.keep:
             if run.config.keep_measurements_days and not run.change:
                 call(prune, run)  # first, so that it can free a full disk
@@ -112,7 +114,7 @@ def verify(run: Run) -> None:
         stored.record_failures(dated_by(read_files([path]), run.past_time))
 
     jobs, out = jobs_for(run.config, stored.state, run.change), Path(run.config.out, "verify", stored.folder.run)
-    run.launched = verify_nodes(run.config, jobs, run.on_worker, out, record)
+    run.launched = verify_nodes(run.config, jobs, run.on_worker, out, catalogue.carried(record))
 
 
 def collect(run: Run) -> None:

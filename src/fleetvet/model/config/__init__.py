@@ -5,8 +5,9 @@ from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 
+from fleetvet.model import catalogue
 from fleetvet.model.config.operation import Operation
 from fleetvet.model.config.types import (
     FEW_NODES,
@@ -81,6 +82,7 @@ class Config(Operation):
     peers: Peers = Field(default_factory=Peers)
     metrics: list[MetricEntry] = []
     waivers: list[Waiver] = []
+    faults: Annotated[dict[str, list[dict[str, Any]]], AfterValidator(catalogue.checked)] = {}
 
     @field_validator("waivers", mode="before")
     @classmethod
