@@ -18,9 +18,21 @@ INVENTORY = "inventory"  # taken once, at rest
 SENSORS = (MONITOR, INVENTORY)
 # Tools that report a node's state and test nothing. Each is also the name of its reader.
 KERNEL_LOG = "kernel-log"
-STATES = ("nvidia-smi", "rocm-smi", KERNEL_LOG, "ibstat")
+STATES = ("nvidia-smi", "rocm-smi", "amd-smi", "dcgm-exporter", "nvlink", KERNEL_LOG, "ibstat", "sysfs")
 NCCL_GROUP = "nccl-group"  # runs over several nodes, whose figures belong to none of them
 TRACE = "trace"  # of a user's job, which no two nodes share
+
+# What a node is made of. Each has this name whichever tool read it.
+GPU_COUNT = "gpu_count"
+GPU_MEMORY = "gpu_memory_mib"
+ECC_ENABLED = "gpu_ecc_enabled"  # 1 or 0
+POWER_LIMIT = "gpu_power_limit"  # W
+PCIE_WIDTH = "pcie_width"  # the lanes in use
+PCIE_GENERATION = "pcie_generation"  # the highest that the GPU and its slot allow
+NVLINKS_ACTIVE = "nvlinks_active"
+# These two are regular expressions.
+PORT_RATE = r".*_port[0-9]+_rate"  # Gb/s, and 0 where the link is down
+BURN_SECONDS = r"burn_\w+_seconds"  # with the precision in the middle
 
 _NAMED_DEVICE = re.compile(r"(?<![a-z0-9])(gpu_?|nvme|ib|mlx5_|nic)([0-9]{1,4})(?![0-9])", re.IGNORECASE)
 _KINDS = {"gpu": "gpu", "gpu_": "gpu", "nvme": "disk", "ib": "nic", "mlx5_": "nic", "nic": "nic"}
