@@ -14,5 +14,7 @@ cases:
   - {name: strided, batch: [2], m: 48, n: 40, k: 72, layout: strided}
   - {name: channels-last, batch: [2, 3], m: 16, n: 24, k: 40, layout: channels_last}
   # Enough tiles to reach every multiprocessor of a GPU; k is short to spare the CPU.
-  - {name: wide, m: 2304, n: 2304, k: 16, dtype: [fp32, tf32, fp16, bf16], patterns: [integers]}
+  # The lowest cell of an fp16 multiplier shows in one element of thousands, so `significands` needs the size too.
+  - {name: wide, m: 2304, n: 2304, k: 16, dtype: [fp32, tf32, fp16, bf16], patterns: [integers, significands]}
+  - {name: subnormal, m: 64, n: 128, k: 32, dtype: [fp32, tf32, fp16, bf16, fp64, fp8], patterns: [subnormals]}
   - {name: large, m: 1024, n: 1024, k: 1024, dtype: [fp32, tf32]}

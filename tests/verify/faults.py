@@ -1,5 +1,7 @@
 """Synthetic faults at the output of torch's matmul operators. The benchmarks use them too."""
 
+import math
+
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -61,6 +63,24 @@ def as_tf32(operand):
 
 def reduced_precision(operator, bias, a, b):
     return operator(*bias, as_tf32(a), as_tf32(b))
+
+
+def dropped_cell(dtype, bit_of_a, bit_of_b):
+    """A multiplier for `dtype` that leaves out one partial product, every time. Bit 0 is the significand's lowest."""
+    bits = 1 - round(math.log2(torch.finfo(dtype).eps))
+
+    def only(bit, operand):
+        fraction, exponent = torch.frexp(operand.float())
+        is_set = (fraction.abs() * 2**bits).int() >> bit & 1
+        return torch.ldexp(is_set * fraction.sign(), exponent - bits + bit)
+
+    def fault(operator, bias, a, b):
+        if a.dtype != dtype:
+            return operator(*bias, a, b)
+        exact = operator(*(operand.float() for operand in (*bias, a, b)))
+        return (exact - only(bit_of_a, a) @ only(bit_of_b, b)).to(dtype)
+
+    return fault
 
 
 WHOLESALE_FAULTS = (dropped_bias, dropped_tail, swapped_rows, reduced_precision)

@@ -123,7 +123,7 @@ def test_the_digest_follows_the_seed_and_every_bit():
 
     digest = check_product(operands(1))[1]
     assert digest == check_product(operands(1))[1] != check_product(operands(2))[1]
-    assert digest not in {compare.digest(faults.flip(multiply(operands(1)), 5, bit)) for bit in range(32)}
+    assert digest not in {int(compare.digest(faults.flip(multiply(operands(1)), 5, bit))) for bit in range(32)}
 
 
 def test_a_case_too_large_is_not_run_and_the_next_is():

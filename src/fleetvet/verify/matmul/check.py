@@ -15,7 +15,7 @@ from fleetvet.verify.matmul.compare import BLOCK_ELEMENTS, Mismatch, digest, fin
 from fleetvet.verify.matmul.operands import Operands, make_operands
 from fleetvet.verify.matmul.precision import PRECISIONS, has_dtype
 from fleetvet.verify.matmul.product import multiply
-from fleetvet.verify.matmul.suites import PATTERNS, Case
+from fleetvet.verify.matmul.suites import ALL_PATTERNS, Case
 
 SLOWEST_CPU_FLOPS = 1e8  # a CPU that emulates half precision is slow, not hung
 _NEEDS_ROOM = "Free the device's memory, or leave the case out of this node's suite."
@@ -25,7 +25,7 @@ def check_cases(device: Device, cases: Sequence[Case], seed: int, command: str) 
     """`command` is the shared start of the commands that repeat a single case."""
     place = torch.device(device.name)
     yield Step("a test of the comparison itself")
-    if blind := [pattern for pattern in PATTERNS if not _sees_planted_error(pattern, seed, place)]:
+    if blind := [pattern for pattern in ALL_PATTERNS if not _sees_planted_error(pattern, seed, place)]:
         message = f"a wrong element that was planted goes unseen (patterns: {', '.join(blind)})"
         yield device.finding("matmul", "fail", message, "Drain the node: the device's plain arithmetic is wrong.")
     if lacking := sorted({case.dtype for case in cases if not has_dtype(place, case.dtype)}):
@@ -64,7 +64,7 @@ def check_product(operands: Operands) -> tuple[Mismatch | None, int | None]:
     shape = operands.case.shape
     if difference := find_difference(result.view(shape), multiply(operands).view(shape)):
         return replace(difference, extent=f"{difference.extent} between two runs"), None
-    return None, digest(result)
+    return None, int(digest(result))
 
 
 def check_case(device: Device, case: Case, seed: int, repeat: str) -> Events:

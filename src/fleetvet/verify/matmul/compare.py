@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from fleetvet.verify.matmul.operands import Operands
+from fleetvet.verify.matmul.precision import PRECISIONS
 
 # Elements per block: about a CPU's last cache, and enough to hide the cost of waking threads or launching a kernel.
 BLOCK_ELEMENTS = {"cpu": 1 << 20, "cuda": 1 << 24}
@@ -53,12 +54,14 @@ def find_mismatch(operands: Operands, result: torch.Tensor) -> Mismatch | None:
 def rounding_used(operands: Operands, result: torch.Tensor) -> torch.Tensor:
     """Each row's error, as a share of what rounding can explain."""
     case = operands.case
-    sum_epsilon = torch.finfo(torch.promote_types(result.dtype, torch.float32)).eps
     # Operands are below 1 and of random sign, so partial sums stay near sqrt(k). Tensor cores truncate, so the
     # errors of k additions may all lean one way; those of a row's n elements meet random signs and do not.
-    element_bound = (math.sqrt(case.k) + 1) * (2 * torch.finfo(result.dtype).eps + case.k * sum_epsilon)
+    # A few elements do not average out, hence the constants beside the roots.
+    epsilon = torch.finfo(result.dtype).eps
+    in_sum = 2 * math.sqrt(case.k) * torch.finfo(torch.promote_types(result.dtype, torch.float32)).eps
+    element_bound = (math.sqrt(case.k) + 2) * (epsilon + in_sum + case.k * PRECISIONS[case.dtype].drift)
     actual, expected = _projections(operands, result)
-    return (actual - expected).abs() / (2 * math.sqrt(case.n) * element_bound)
+    return (actual - expected).abs() / ((math.sqrt(case.n) + 1) * element_bound)
 
 
 def find_difference(first: torch.Tensor, again: torch.Tensor) -> Mismatch | None:
@@ -71,11 +74,11 @@ def find_difference(first: torch.Tensor, again: torch.Tensor) -> Mismatch | None
     return Mismatch(index, first[index].to("cpu", copy=True), again[index].to("cpu", copy=True), extent)
 
 
-def digest(result: torch.Tensor) -> int:
-    """Changes with any bit of the result."""
-    weights = torch.arange(1, 2 * result.shape[2], 2, device=result.device)
-    rows = _project(_words(result), weights[None]).cpu().flatten()
-    return int((rows * torch.arange(1, 2 * len(rows), 2)).sum())
+def digest(result: torch.Tensor) -> torch.Tensor:
+    """One int64 that changes with any bit of the result. It stays on the device, which need not be waited for."""
+    stack = _words(result).reshape(1, -1, result.shape[-1])
+    by_column, by_row = (torch.arange(1, 2 * size, 2, device=result.device) for size in stack.shape[:0:-1])
+    return _project(stack, by_column[None]).mul_(by_row).sum()
 
 
 def _words(tensor: torch.Tensor) -> torch.Tensor:
@@ -136,14 +139,21 @@ def _rows_not_selected(operands: Operands, result: torch.Tensor) -> torch.Tensor
     errors = _words(result).new_empty(result.shape[:2])
     for matrices, rows in _blocks(result):
         actual = result[matrices, rows]
-        if operands.pattern == "selector":
-            expected = operands.b[matrices].gather(1, picks[matrices, rows].expand_as(actual))
-            expected *= scales[matrices, rows]
-        else:
+        if operands.pattern == "mirrored":
             expected = operands.a[matrices, rows].gather(2, picks[matrices].mT.expand_as(actual))
-            expected *= scales[matrices].mT
+            scale = scales[matrices].mT
+        else:
+            expected = operands.b[matrices].gather(1, picks[matrices, rows].expand_as(actual))
+            scale = scales[matrices, rows]
+        if operands.pattern == "significands":  # exact in the wider dtype, whose multiplier is another one
+            wider = torch.float32 if result.itemsize == 2 else torch.float64
+            expected = expected.to(wider).mul_(scale.to(wider)).to(result.dtype)
+        else:
+            expected *= scale
         # Compare bits: the difference of two neighbours in fp16 is subnormal, and some devices flush those to zero.
         differences = _words(expected).bitwise_xor_(_words(actual))
+        if operands.pattern == "subnormals":  # a sound multiplier may flush them too, as MI200's and most CPUs' do
+            differences.masked_fill_(_words(actual.abs()) == 0, 0)
         errors[matrices, rows] = differences.amax(2) | differences.amin(2)
     return errors.cpu() != 0
 
@@ -157,8 +167,11 @@ def _recompute_row(operands: Operands, result: torch.Tensor, wrong: torch.Tensor
     expected = a @ b
     if operands.bias is not None:
         expected += operands.stacked_bias()[matrix].expand(case.m, -1)[row].cpu().double().numpy()
-    column = int(np.abs(actual - expected).argmax())  # a NaN counts as the largest
+    rounded = torch.from_numpy(expected + 0.0).to(result.dtype)  # adding 0.0 turns -0.0 into 0.0
+    errors = np.abs(actual - rounded.double().numpy())
+    if operands.pattern == "subnormals":
+        errors[actual == 0] = 0
+    column = int(errors.argmax())  # a NaN counts as the largest
     index = (*map(int, np.unravel_index(matrix, case.batch or 1)), row, column)[-len(case.shape) :]
-    right = torch.tensor(expected[column] + 0.0).to(result.dtype)  # adding 0.0 turns -0.0 into 0.0
     extent = f"{int(wrong.sum())} of {wrong.numel()} rows are wrong"
-    return Mismatch(index, right, result[matrix, row, column].to("cpu", copy=True), extent)
+    return Mismatch(index, rounded[column], result[matrix, row, column].to("cpu", copy=True), extent)

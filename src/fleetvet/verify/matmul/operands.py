@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 import torch
 
-from fleetvet.verify.matmul.precision import PRECISIONS
+from fleetvet.verify.matmul.precision import PRECISIONS, Precision, bits_of_a
 from fleetvet.verify.matmul.suites import Case
 
 # Drawing every element would cost more than the product, so large operands repeat this many random values. It is a
@@ -45,8 +45,10 @@ def make_operands(case: Case, pattern: str, seed: int, device: torch.device) -> 
     if pattern == "integers":
         yield from _integers(source)
     elif pattern == "dense":
-        weights = source.tiled((1, case.n), source.signs, torch.float64)
-        a, b, bias = source.a(source.floats), source.b(source.floats), source.bias(source.floats)
+        # Not tiled: weights that repeat with B's columns would add up their rounding errors.
+        weights = torch.from_numpy(source.signs(case.n)[None]).double().to(device)
+        floats = source.floats(source.precision.input_bits)
+        a, b, bias = source.a(source.floats(source.bits_of_a)), source.b(floats), source.bias(floats)
         yield Operands(case, pattern, a, b, bias, weights)
     else:
         yield _selector(source, pattern)
@@ -58,6 +60,14 @@ class _Source:
     random: np.random.Generator
     device: torch.device
 
+    @property
+    def precision(self) -> Precision:
+        return PRECISIONS[self.case.dtype]
+
+    @property
+    def bits_of_a(self) -> int:
+        return bits_of_a(self.device, self.case.dtype)
+
     def signs(self, count: int) -> npt.NDArray[np.int64]:
         return self.random.integers(0, 2, count) * 2 - 1
 
@@ -65,21 +75,27 @@ class _Source:
         """Draw non-zero whole numbers, so that a missing term or bias always changes the result."""
         return lambda count: self.signs(count) * self.random.integers(1, largest + 1, count)
 
-    def floats(self, count: int) -> npt.NDArray[Any]:
-        """Every bit of the significand is random; sizes are from 1/16 to 1, which even fp8 holds as normal numbers."""
-        bits = PRECISIONS[self.case.dtype].input_bits
-        significands = self.signs(count) * self.random.integers(1 << (bits - 1), 1 << bits, count)
-        return np.ldexp(significands.astype(np.float64), -bits - self.random.integers(0, 4, count))
+    def floats(self, bits: int, lowest: int = -4, highest: int = 0) -> Draw:
+        """Sizes from 2^lowest to below 2^highest, with random significands. Even fp8 holds the usual sizes."""
 
-    def powers_of_two(self, count: int) -> npt.NDArray[Any]:
-        return self.signs(count) * 2.0 ** self.random.integers(-2, 3, count)
+        def draw(count: int) -> npt.NDArray[np.float64]:
+            significands = self.signs(count) * self.random.integers(1 << (bits - 1), 1 << bits, count)
+            return np.ldexp(significands.astype(np.float64), self.random.integers(lowest, highest, count) + 1 - bits)
+
+        return draw
+
+    def subnormals(self, count: int) -> npt.NDArray[np.float64]:
+        """With the leading bit at any place."""
+        bits = self.bits_of_a - 1
+        fractions = self.random.integers(1 << (bits - 1), 1 << bits, count) >> self.random.integers(0, bits, count)
+        return np.ldexp((self.signs(count) * fractions).astype(np.float64), self.precision.lowest_exponent - bits)
 
     def odd_words(self, count: int) -> npt.NDArray[np.int64]:
         return self.random.integers(-(1 << 63), 1 << 63, count) | 1
 
     def tiled(self, shape: tuple[int, ...], draw: Draw, dtype: torch.dtype | None = None) -> torch.Tensor:
         count = math.prod(shape)
-        values = torch.from_numpy(draw(min(count, PERIOD))).to(dtype or PRECISIONS[self.case.dtype].dtype)
+        values = torch.from_numpy(draw(min(count, PERIOD))).to(dtype or self.precision.dtype)
         return values.to(self.device).repeat(-(-count // PERIOD))[:count].view(shape)
 
     def a(self, draw: Draw) -> torch.Tensor:
@@ -99,11 +115,11 @@ class _Source:
 
 def _integers(source: _Source) -> Iterator[Operands]:
     """Whole numbers so small that sum |a||b| + |bias| is exact."""
-    case, precision = source.case, PRECISIONS[source.case.dtype]
+    case, precision = source.case, source.precision
     largest_bias = precision.exact_up_to // 8
     budget = precision.exact_up_to - largest_bias
     terms = min(case.k, budget)
-    largest_a = min(math.isqrt(budget // terms), 1 << precision.input_bits)
+    largest_a = min(math.isqrt(budget // terms), 1 << source.bits_of_a)
     largest_b = min(budget // terms // largest_a, 1 << precision.input_bits)
     b, bias = source.b(source.whole(largest_b)), source.bias(source.whole(largest_bias))
     weights = source.tiled((1, case.n), source.odd_words, torch.int64)
@@ -122,19 +138,25 @@ def _integers(source: _Source) -> Iterator[Operands]:
 
 
 def _selector(source: _Source, pattern: str) -> Operands:
-    """One ±2^e in each row of A (mirrored: each column of B), so the result is the other operand's bits, moved."""
-    case = source.case
-    if pattern == "selector":
-        a, b = source.a(np.zeros), source.b(source.floats)
-        selecting = a
-    else:
-        a, b = source.a(source.floats), source.b(np.zeros)
+    """One non-zero in each row of A (mirrored: each column of B), so that every element is a single product."""
+    case, bits, wide = source.case, source.precision.input_bits, source.precision.widest_exponent
+    scale, selected = {
+        "selector": (source.floats(1, -2, 3), source.floats(bits)),
+        "mirrored": (source.floats(1, -2, 3), source.floats(source.bits_of_a)),
+        "significands": (source.floats(source.bits_of_a, -wide, wide), source.floats(bits, -wide, wide)),
+        "subnormals": (source.floats(1, 0, bits + 2), source.subnormals),  # some results are normal; none is rounded
+    }[pattern]
+    if pattern == "mirrored":
+        a, b = source.a(selected), source.b(np.zeros)
         selecting = b.mT
+    else:
+        a, b = source.a(np.zeros), source.b(selected)
+        selecting = a
     shape = (case.matrices, selecting.shape[1], 1)
     # From the tail of k backwards, by a step that visits every position before any twice.
     smallest = int(source.random.integers(case.k)) + 1
     step = next(step for step in range(smallest, 2 * case.k + 2) if math.gcd(step, case.k) == 1)
     picks = (-1 - step * torch.arange(math.prod(shape), device=source.device).view(shape)) % case.k
-    scales = source.tiled(shape, source.powers_of_two)
+    scales = source.tiled(shape, scale)
     selecting.scatter_(2, picks, scales)
     return Operands(case, pattern, a, b, source.bias(np.zeros), picks=picks, scales=scales)

@@ -13,8 +13,9 @@ from fleetvet.support.errors import InputError, suggest
 from fleetvet.support.yamlfile import read_yaml
 
 DTYPES = ("fp32", "tf32", "fp16", "bf16", "fp64", "fp8")
-EXACT_PATTERNS = ("integers", "selector", "mirrored")
-PATTERNS = (*EXACT_PATTERNS, "dense")
+EXACT_PATTERNS = ("integers", "selector", "mirrored", "significands")
+PATTERNS = (*EXACT_PATTERNS, "dense")  # of a case that names none
+ALL_PATTERNS = (*PATTERNS, "subnormals")  # some CPUs take a hundred times as long over subnormal numbers
 LAYOUTS = ("contiguous", "strided", "channels_last")
 MOST_BATCH_DIMENSIONS = 8  # torch's error for too many would count as the device's
 
@@ -141,7 +142,7 @@ def _cases(entry: dict[str, Any], suite: str) -> list[Case]:
             trans_a=_truth(entry, "trans_a"),
             trans_b=_truth(entry, "trans_b"),
             layout=layout,
-            patterns=tuple(_words(entry, "patterns", PATTERNS, PATTERNS)),
+            patterns=tuple(_words(entry, "patterns", ALL_PATTERNS, PATTERNS)),
         )
         for dtype in dtypes
     ]
