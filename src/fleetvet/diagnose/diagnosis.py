@@ -7,6 +7,7 @@ from datetime import datetime
 import numpy as np
 
 from fleetvet.diagnose.broken_rules import held_by_rules, rule_findings
+from fleetvet.diagnose.counters import judge_counters
 from fleetvet.diagnose.folding import fold_overlaps
 from fleetvet.diagnose.group_runs import judge_group_runs
 from fleetvet.diagnose.health import proved_correct, reported_findings
@@ -22,7 +23,7 @@ from fleetvet.diagnose.rules.matching import unmatched
 from fleetvet.diagnose.rules.outcomes import Baselines, apply_rules, without_baseline
 from fleetvet.diagnose.scores import Scores, tabulate_scores
 from fleetvet.diagnose.states import odd_settings, settle_states
-from fleetvet.diagnose.trends import grown_error_counts, sliding
+from fleetvet.diagnose.trends import sliding
 from fleetvet.diagnose.waivers import apply_waivers
 from fleetvet.model.baseline import GroupBaseline
 from fleetvet.model.fleet import Fleet
@@ -83,7 +84,9 @@ def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagn
     findings += things_in_common(findings, fleet, groups)
 
     scores = tabulate_scores(fleet, comparisons)
-    findings += [*sliding(scores, past), *grown_error_counts(scores, past)]
+    findings += sliding(scores, past)
+    scores, grown = judge_counters(fleet, scores, past)
+    findings += grown
     findings = apply_waivers(fold_overlaps(findings), config.waivers, as_of.date())
     # These depend on what stands after the waivers, and a waiver never passes a node that sent nothing.
     held = held_by_rules(outcomes, fleet) | proved_correct(fleet) | _flags(fleet, together.held)

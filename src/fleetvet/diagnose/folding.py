@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median
 
-from fleetvet.model.faults import BAD_COUNTERS
 from fleetvet.model.keys import parse_key
 from fleetvet.model.parts import how_slow
+from fleetvet.model.states import BAD_COUNTERS
 from fleetvet.records import Finding, counted, name_device, worst_first
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fleetvet.diagnose.scores import Tracks
+from fleetvet.diagnose.tracks import Tracks
 from fleetvet.model.baseline import GroupBaseline
 from fleetvet.records import Verdict
 from fleetvet.support.arrays import Floats

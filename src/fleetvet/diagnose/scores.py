@@ -4,20 +4,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from hashlib import blake2b
 from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 
 from fleetvet.diagnose.peers.compare import Comparison
 from fleetvet.diagnose.peers.normal import as_share
-from fleetvet.model.faults import LIFETIME_ERRORS
+from fleetvet.diagnose.tracks import Tracks, digest, hardware_tracks
 from fleetvet.model.fleet import Fleet
 from fleetvet.support.arrays import Floats, Indices
-
-Tracks = npt.NDArray[np.int64]
 
 
 class Subject(NamedTuple):
@@ -38,7 +34,7 @@ class Scores:
     # One item per score.
     node: Indices
     subject: Indices
-    score: Floats  # the share of the speed that is lost; for LIFETIME_ERRORS, the count
+    score: Floats  # the share of the speed that is lost; without a reference, what diagnose/counters.py stores
     track: Tracks  # identifies one benchmark on one piece of hardware across runs; a device is known by its UUID
 
     @cached_property
@@ -55,22 +51,11 @@ def tabulate_scores(fleet: Fleet, comparisons: Sequence[Comparison]) -> Scores:
             subject = Subject(comparison.group.name, siblings.benchmark, siblings.topic, *device, comparison.against)
             if (known := ~np.isnan(losses)).any():
                 parts[subject].append((comparison.group.rows[known], as_share(losses[known].astype(np.float64))))
-    for column in fleet.columns_where(LIFETIME_ERRORS).tolist():
-        subject = Subject("", LIFETIME_ERRORS, "device memory", "gpu", fleet.parsed[column].device, "")
-        if len((cells := fleet.matrix.cells([column])).rows):
-            parts[subject].append((cells.rows, cells.values))
     found = {subject: _worst_of(pairs) if len(pairs) > 1 else pairs[0] for subject, pairs in parts.items()}
 
-    uuids = {(item.node, item.device_kind, item.device): item.value for item in fleet.attributes if item.name == "uuid"}
-    of_node = np.array([_digest(node) for node in fleet.nodes])
-    hardware: dict[tuple[str | None, int | None], Tracks] = {}
-    for device in {(subject.device_kind, subject.device) for subject in found}:
-        hardware[device] = of_node ^ _digest(device)
-    for (node, kind, number), uuid in uuids.items():
-        if (tracks := hardware.get((kind, number))) is not None:
-            tracks[fleet.row_of[node]] = _digest(uuid.lower().removeprefix("gpu-"))
+    hardware = hardware_tracks(fleet, {(subject.device_kind, subject.device) for subject in found})
     subject_tracks = [
-        hardware[kind, number][rows] ^ _digest((benchmark, part, reference))
+        hardware[kind, number][rows] ^ digest((benchmark, part, reference))
         for (_, benchmark, part, kind, number, reference), (rows, _) in found.items()
     ]
     none = np.empty(0, dtype=np.intp)
@@ -90,7 +75,3 @@ def _worst_of(parts: list[tuple[Indices, Floats]]) -> tuple[Indices, Floats]:
     worst = np.full(len(rows), -np.inf)
     np.maximum.at(worst, places, np.concatenate([scores for _, scores in parts]))
     return rows, worst
-
-
-def _digest(thing: object) -> int:
-    return int.from_bytes(blake2b(str(thing).encode(), digest_size=8).digest(), signed=True)

@@ -9,9 +9,8 @@ from fleetvet.diagnose.past import Past
 from fleetvet.diagnose.peers.agreement import doubt
 from fleetvet.diagnose.peers.normal import robust_spread
 from fleetvet.diagnose.scores import Scores, Subject
-from fleetvet.model.faults import LIFETIME_ERRORS, RESET_OR_REPLACE
 from fleetvet.model.parts import advice_for
-from fleetvet.records import Finding, name_device, on_device
+from fleetvet.records import Finding, name_device
 from fleetvet.support.arrays import Flags, Floats, Indices
 from fleetvet.support.statistics import count, median
 
@@ -59,9 +58,8 @@ def _slides(scores: Scores, past: Past) -> _Slides:
         earlier[np.array([run.verdicts.get(node) == "fail" for node in scores.nodes])[scores.node]] = np.nan
     size, error = np.full((2, len(before)), np.nan)
     steady = np.zeros(len(before), dtype=bool)
-    for subject, own in zip(scores.subjects, scores.spans, strict=True):
-        if subject.benchmark != LIFETIME_ERRORS:
-            size[own], error[own], steady[own] = _slides_in(np.column_stack([before[own], scores.score[own]]))
+    for own in scores.spans:
+        size[own], error[own], steady[own] = _slides_in(np.column_stack([before[own], scores.score[own]]))
     return _Slides(size, error, steady)
 
 
@@ -113,25 +111,3 @@ def _finding(node: str, kind: str | None, number: int | None, of: Subject | None
         f"in {of.benchmark if of else 'most benchmarks'}",
         action=advice_for(of.part if of else "compute"),
     )
-
-
-def grown_error_counts(scores: Scores, past: Past) -> Iterator[Finding]:
-    """A lifetime count of errors says nothing by itself, but one that has grown does."""
-    counters = [number for number, subject in enumerate(scores.subjects) if subject.benchmark == LIFETIME_ERRORS]
-    indices = np.flatnonzero(np.isin(scores.subject, counters) & (scores.score > 0))
-    for index, earlier in zip(indices.tolist(), past.scores_of(scores.track[indices]), strict=True):
-        known, now = earlier[~np.isnan(earlier)], float(scores.score[index])
-        if known.size and now > known[-1]:
-            device = scores.subjects[scores.subject[index]].device
-            yield Finding(
-                node=scores.nodes[scores.node[index]],
-                check="health",
-                severity="fail",
-                device=device,
-                device_kind="gpu",
-                metric=LIFETIME_ERRORS,
-                value=now,
-                reference=float(known[-1]),
-                message=f"uncorrectable ECC errors{on_device('gpu', device)} grew from {known[-1]:g} to {now:g}",
-                action=RESET_OR_REPLACE,
-            )

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fleetvet.model.faults import LIFETIME_ERRORS
 from fleetvet.model.incidents import State, as_identity, time_at
 from fleetvet.records import IDENTITIES, Verdict
 from fleetvet.store.files import Damaged
@@ -20,7 +19,7 @@ from fleetvet.support.arrays import Indices
 from fleetvet.support.errors import InputError, suggest
 
 _THREADS = 4
-_SCORE_TEXTS = ["node", "benchmark", "part", "device_kind"]
+_SCORE_TEXTS = ["node", "benchmark", "part", "device_kind", "reference"]
 
 Row = dict[str, Any]
 Places = Mapping[str, tuple[str, int | None]]  # by a node's name in one run: what was asked for, and which device
@@ -105,7 +104,7 @@ def _nights(store: Store, run: str, places: Places) -> dict[str, Night]:
             nights[row["node"]].findings.append(row)
         unscored = set(nights)
         for row in read("scores", [*_SCORE_TEXTS, "device", "score"], _SCORE_TEXTS) if nights else ():
-            if row["benchmark"] != LIFETIME_ERRORS and row["node"] in unscored:
+            if row["reference"] and row["node"] in unscored:
                 nights[row["node"]].worst = row
                 unscored.remove(row["node"])
             if not unscored:

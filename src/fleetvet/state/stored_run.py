@@ -144,12 +144,16 @@ def read_past(
 
 def _night(folder: RunFolder, later: dict[str, int | None]) -> Night:
     """`later` holds the time of each node's evidence in the runs after this one, and is brought up to date."""
-    verdicts, scores = folder.read("verdicts"), folder.read("scores", ["node", "track", "score"], ["node"])
+    verdicts, scores = (
+        folder.read("verdicts"),
+        folder.read("scores", ["node", "reference", "track", "score"], ["node", "reference"]),
+    )
     by_node = dict(zip(verdicts["node"].to_pylist(), verdicts["verdict"].to_pylist(), strict=True))
     times = dict(zip(by_node, verdicts["measured_at"].cast(pa.int64()).to_pylist(), strict=True))
     if repeated := {node for node, time in times.items() if time and time == later.get(node)}:
         import pyarrow.compute as pc  # slow to import, and `check` has no use for it
 
-        scores = scores.filter(~pc.field("node").isin(repeated))
+        # Counts stay: a busy node's counters are read each night, while the time of its test stands still.
+        scores = scores.filter(~pc.field("node").isin(repeated) | pc.field("reference").isin([""]))
     later |= {node: time for node, time in times.items() if time}
     return Night(time_of(folder.run), by_node, scores["track"].to_numpy(), scores["score"].to_numpy())
