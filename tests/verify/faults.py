@@ -1,9 +1,13 @@
-"""Synthetic faults at the output of torch's matmul operators. The benchmarks use them too."""
+"""Synthetic faults in torch's operators and in memory. The benchmarks use them too."""
 
 import math
+from contextlib import contextmanager
+from unittest import mock
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+
+from fleetvet.verify import memory
 
 aten = torch.ops.aten
 WITH_BIAS = (aten.addmm, aten.baddbmm)
@@ -23,6 +27,80 @@ class Injected(TorchDispatchMode):
             return operator(*args, **(kwargs or {}))
         *bias, a, b = args
         return self.fault(operator, bias, a, b)
+
+
+class Once(TorchDispatchMode):
+    """Flips a bit in one result of `operator`: in number `call`, from 0, of those that `chosen` accepts."""
+
+    def __init__(self, operator, call, chosen=lambda result: True, position=0, bit=0):
+        super().__init__()
+        self.operator, self.calls_left, self.chosen, self.position, self.bit = operator, call, chosen, position, bit
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        results = operator(*args, **(kwargs or {}))
+        result = results[0] if isinstance(results, tuple) else results
+        if operator.overloadpacket is self.operator and self.chosen(result):
+            if self.calls_left == 0:
+                flip(result, self.position, self.bit)
+            self.calls_left -= 1
+        return results
+
+
+class RareInBackward(TorchDispatchMode):
+    """GELU's gradient is wrong in its last bit for one pair of operands in about 30,000, and for that pair always."""
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        result = operator(*args, **(kwargs or {}))
+        if operator.overloadpacket is aten.gelu_backward and result.dtype == torch.bfloat16:
+            gradient, hidden = (operand.view(torch.int16) for operand in args[:2])
+            result.view(torch.int16).bitwise_xor_(((gradient & 0x7F) == 0x55) & ((hidden & 0xFF) == 0x2A))
+        return result
+
+
+class _AfterWrites(TorchDispatchMode):
+    def __init__(self, blocks, spoil):
+        super().__init__()
+        self.blocks, self.spoil = blocks, spoil
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        result = operator(*args, **(kwargs or {}))
+        if operator._schema.is_mutable:
+            for number in (number for number, block in enumerate(self.blocks) if block is args[0]):
+                self.spoil(self.blocks, number)
+        return result
+
+
+@contextmanager
+def _bad_memory(spoil):
+    """`spoil(blocks, number)` runs after each write to a block of the memory test."""
+    blocks, allocate = [], memory.allocate_blocks
+
+    def watched(*arguments):
+        blocks[:] = allocate(*arguments)
+        return list(blocks)
+
+    with mock.patch.object(memory, "allocate_blocks", watched), _AfterWrites(blocks, spoil):
+        yield
+
+
+def stuck_bit(block, word, bit, value):
+    def spoil(blocks, number):
+        if number == block and int(blocks[block][word]) >> bit & 1 != value:
+            flip(blocks[block], word, bit)
+
+    return _bad_memory(spoil)
+
+
+def aliased_address(word, other):
+    """Two words, counted through all blocks, are one cell. It keeps what was written last."""
+
+    def spoil(blocks, number):
+        cells = [divmod(address, len(blocks[0])) for address in sorted((word, other))]
+        if written := [blocks[block][place].clone() for block, place in cells if block == number]:
+            for block, place in cells:
+                blocks[block][place] = written[-1]
+
+    return _bad_memory(spoil)
 
 
 def flip(result, position, bit):

@@ -96,6 +96,7 @@ def test_a_wrong_product_fails_the_node_and_its_command_repeats_it(tmp_path):
 
     command = finding["action"].partition("To repeat: ")[2]
     assert command in done.stdout
+    command = command.strip("`")
     fleetvet(*shlex.split(command.partition("fleetvet ")[2]), "--out", tmp_path / "again", env=environment)
     assert verdict_in(tmp_path / "again") == ("fail", [finding])
 

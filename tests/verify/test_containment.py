@@ -9,10 +9,10 @@ import torch
 from verify.sabotage import sabotaged
 
 from fleetvet.model.keys import parse_key
-from fleetvet.model.verify_result import Outcome, Result
+from fleetvet.model.verify_result import Result
 from fleetvet.verify import verification
 from fleetvet.verify.child import explain
-from fleetvet.verify.events import Device
+from fleetvet.verify.events import Device, Likeness, Product
 from fleetvet.verify.matmul.suites import Case
 from fleetvet.verify.request import Request
 from fleetvet.verify.verification import Verification
@@ -63,6 +63,7 @@ def test_the_odd_device_out_is_named_and_all_reduce_and_copies_are_checked(run, 
     # Repeatable and within rounding, so only the other devices can show it.
     workers = start("pass", "result.view(-1).view(torch.int32)[0] ^= 1", "pass")
     run.check(workers, [replace(CASES[0], patterns=("dense",))], [])
+    run.compare_devices()
     run.exchange(workers)
     assert [(finding.device, finding.severity) for finding in run.result.findings] == [(1, "fail")]
     passed = [outcome.check for outcome in run.result.outcomes if outcome.status == "passed"]
@@ -75,14 +76,13 @@ def test_the_odd_device_out_is_named_and_all_reduce_and_copies_are_checked(run, 
 def test_devices_must_also_agree_on_the_large_products_that_are_measured(run, monkeypatch):
     def measuring(workers, job, *_):
         for worker in workers if job == "measure:measure_device" else ():
-            yield (
-                worker,
-                Outcome(worker.device.name, "measure", "measure/bf16", "passed", int(worker.device.number == 2)),
-            )
+            yield worker, Likeness("another model" if worker.device.number == 3 else "H100")
+            yield worker, Product(Case(name="bf16", suite="measure", m=1, n=1, k=1).identity, worker.device.number // 2)
 
     monkeypatch.setattr(verification, "run_job", measuring)
-    workers = [SimpleNamespace(device=Device(f"cuda:{number}", number), alive=True) for number in range(3)]
+    workers = [SimpleNamespace(device=Device(f"cuda:{number}", number), alive=True) for number in range(4)]
     run.measure(workers, workers[0])
+    run.compare_devices()
     assert [(it.device, it.severity, it.metric) for it in run.result.findings] == [(2, "fail", "measure/bf16")]
 
 
@@ -112,12 +112,14 @@ def patched_all_reduce(statement):
     return (
         "import torch.distributed as dist\n"
         "dist.sound = getattr(dist, 'sound', dist.all_reduce)\n"
-        f"dist.all_reduce = lambda tensor: (dist.sound(tensor), {statement})"
+        "count = iter(range(99))\n"
+        f"dist.all_reduce = lambda tensor: (dist.sound(tensor), next(count) == 13 and {statement})"
     )
 
 
 @pytest.mark.parametrize(
-    ("statement", "device", "words"), [("tensor[3].add_(1)", 1, "element [3]"), ("os._exit(3)", None, "last step")]
+    ("statement", "device", "words"),
+    [("tensor[3].add_(1)", 1, "1 of 24 times; the first time, element [3]"), ("os._exit(3)", None, "last step")],
 )
 def test_an_all_reduce_that_goes_wrong_fails_the_node(run, start, statement, device, words):
     workers = start("pass", patched_all_reduce(statement))
@@ -126,3 +128,17 @@ def test_an_all_reduce_that_goes_wrong_fails_the_node(run, start, statement, dev
     (finding,) = run.result.findings
     assert (finding.check, finding.severity, finding.device) == ("all-reduce", "fail", device)
     assert words in finding.message
+
+
+def test_one_corrupted_copy_between_two_devices_fails_the_receiver(run, start):
+    corrupt = (
+        "import torch.distributed as dist\n"
+        "dist.sound, count = getattr(dist, 'sound', dist.recv), iter(range(99))\n"
+        "dist.recv = lambda tensor, src: (dist.sound(tensor, src), next(count) == 9 and tensor[5].add_(1))"
+    )
+    workers = start(corrupt, "pass")
+    run.check(workers, CASES, [])
+    run.exchange(workers)
+    (finding,) = run.result.findings
+    assert (finding.check, finding.severity, finding.device) == ("transfer", "fail", 0)
+    assert "a copy from CPU 1 gave wrong data 1 of 24 times" in finding.message

@@ -97,6 +97,6 @@ def _unanswered(job: Job, cause: str) -> Result:
         check=LAUNCH,
         severity="info" if job.passive else "unknown",
         message=f"{'its health could not be read beside its job' if job.passive else 'it was not tested'}: {cause}",
-        action="Check that the node is up; fleetvet doctor checks the way to it.",
+        action="Check that the node is up; `fleetvet doctor` checks the way to it.",
     )
     return Result(job.node, time.time(), job.seed, findings=[finding], passive=job.passive)

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import torch
@@ -11,8 +11,8 @@ import torch.distributed as dist
 from fleetvet.model.keys import spell_key
 from fleetvet.model.verify_result import Measurement
 from fleetvet.verify import hardware
+from fleetvet.verify.copies import ROUNDS, checked_copies, random_words
 from fleetvet.verify.events import Device, Events, Step
-from fleetvet.verify.measure import SAMPLES, check_copy, mean_seconds, random_words
 
 _BYTES = {"gpu": 1 << 28, "cpu": 1 << 22}
 _CALLS = 4  # per sample; fixed, because every rank must make the same calls
@@ -24,7 +24,7 @@ def exchange(device: Device, group: Sequence[Device], rendezvous: str, seed: int
     yield Step("joining the all-reduce", _SETUP_SECONDS)
     # All ranks are on this machine, so nothing listens on the network.
     os.environ.update(NCCL_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo", NCCL_NET="Socket", NCCL_IB_DISABLE="1")
-    hardware.require_memory(torch.device(device.name), 8 * _BYTES[device.kind])  # also frees torch's cache
+    hardware.require_memory(torch.device(device.name), 10 * _BYTES[device.kind])  # also frees torch's cache
     on_gpus = device.kind == "gpu"
     dist.init_process_group(
         "nccl" if on_gpus else "gloo",
@@ -55,27 +55,39 @@ def _all_reduce(device: Device, group: Sequence[Device], seed: int) -> Events:
     expected = torch.zeros(_BYTES[device.kind] // 4, device=place)
     for rank in range(ranks):
         expected += share(rank)
-    total = share(group.index(device))
-    dist.all_reduce(total)
-    yield from check_copy(device, "all-reduce", f"an all-reduce over {ranks} devices", expected, total)
-    # NCCL's "bus bandwidth", which does not depend on the number of ranks.
-    moved = total.nbytes * 2 * (ranks - 1) / ranks
-    for sample, seconds in enumerate(_seconds_each(partial(dist.all_reduce, total.zero_()), place)):
-        yield device.measurement("allreduce", "bus_bw", moved / seconds / 1e9, sample)
+    own = share(group.index(device))
+
+    def prepare(totals: Sequence[torch.Tensor]) -> None:
+        for total in totals:
+            total.copy_(own)
+        dist.barrier()  # or the clock would count the wait for a rank that is still comparing
+
+    to_bus = 2 * (ranks - 1) / ranks  # NCCL's "bus bandwidth" does not depend on the number of ranks
+    yield from checked_copies(
+        device,
+        "all-reduce",
+        f"an all-reduce over {ranks} devices",
+        expected=expected,
+        copy=dist.all_reduce,
+        calls=_CALLS,
+        measurement=lambda rate, sample: device.measurement("allreduce", "bus_bw", rate * to_bus, sample),
+        prepare=prepare,
+    )
 
 
 def _copy(device: Device, sender: Device, receiver: Device, group: Sequence[Device], seed: int) -> Events:
-    place = torch.device(device.name)
-    sent = random_words(_BYTES[device.kind], seed + 2 * group.index(sender), place)
+    sent = random_words(_BYTES[device.kind], seed + 2 * group.index(sender), torch.device(device.name))
     if device == sender:
-        _seconds_each(partial(dist.send, sent, group.index(receiver)), place)
+        for _ in range(ROUNDS * _CALLS):
+            dist.send(sent, group.index(receiver))
         return
-    arrived = torch.zeros_like(sent)
-    metric = f"{sender.kind}{sender.number}_to_{receiver.kind}{receiver.number}_bw"
-    for sample, seconds in enumerate(_seconds_each(partial(dist.recv, arrived, group.index(sender)), place)):
-        yield Measurement(spell_key(device.benchmark("peer"), metric, sample=sample), sent.nbytes / seconds / 1e9)
-    yield from check_copy(device, "transfer", f"a copy from {sender.label}", sent, arrived)
-
-
-def _seconds_each(work: Callable[[], object], place: torch.device) -> list[float]:
-    return [mean_seconds(work, place, _CALLS) for _ in range(1 + SAMPLES)][1:]  # the first sets up the connection
+    benchmark, metric = device.benchmark("peer"), f"{sender.kind}{sender.number}_to_{receiver.kind}{receiver.number}_bw"
+    yield from checked_copies(
+        device,
+        "transfer",
+        f"a copy from {sender.label}",
+        expected=sent,
+        copy=partial(dist.recv, src=group.index(sender)),
+        calls=_CALLS,
+        measurement=lambda rate, sample: Measurement(spell_key(benchmark, metric, sample=sample), rate),
+    )

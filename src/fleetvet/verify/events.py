@@ -7,12 +7,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from fleetvet.model.digests import Digests
 from fleetvet.model.keys import spell_key
 from fleetvet.model.verify_result import Measurement, Outcome, Settings
 from fleetvet.records import Attribute, Finding, Severity, name_device
 
 BUSY = "busy"
 DRAIN = "Drain the node and have the device tested."
+
+
+def drain_and_repeat(command: str) -> str:
+    return f"Drain the node. To repeat: `{command}`"
 
 
 @dataclass(frozen=True)
@@ -80,5 +85,18 @@ class Survey(NamedTuple):
     mig: bool = False
 
 
-Event = Step | Outcome | Measurement | Survey | Settings | Finding | Attribute
+class Likeness(NamedTuple):
+    """Equal for devices that must give the same bits."""
+
+    value: str
+
+
+class Product(NamedTuple):
+    """A sound dense product."""
+
+    case: str  # with all that its bits depend on, since two suites may have cases of one name
+    digest: int
+
+
+Event = Step | Outcome | Measurement | Survey | Settings | Finding | Attribute | Likeness | Product | Digests
 Events = Iterator[Event]

@@ -1,15 +1,20 @@
 """What every job needs of a torch device: known settings, its free memory, and waiting for it."""
 
 import os
+import time
+from collections.abc import Callable
 
 import torch
 
 from fleetvet.model.verify_result import Settings
 from fleetvet.verify import host
 from fleetvet.verify.child import first_line
-from fleetvet.verify.events import Device, Events, Step
+from fleetvet.verify.events import Device, Events, Likeness, Step
+from fleetvet.verify.likeness import likeness_of
 
 GIB = 1 << 30
+GPU_MEMORY_SHARE = 0.9
+HOST_BYTES = 1 << 28  # filling the host's memory would take minutes, and get other processes killed
 
 _THREADS_PER_GPU = 4  # the processes of all GPUs share the host
 _OVERRIDES = ("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "HIPBLASLT_ALLOW_TF32")
@@ -24,6 +29,7 @@ def open_device(device: Device) -> Events:
     """The first job of a device's process."""
     yield Step("opening the device")
     yield Settings(use_full_precision())
+    yield Likeness(likeness_of(device))
     if device.kind == "cpu":
         return
     # Pinned memory and launches are slower from the other socket, and chance must not decide which node looks slow.
@@ -52,8 +58,8 @@ def use_full_precision() -> dict[str, str]:
     for flag in _REDUCED_PRECISION:
         setattr(torch.backends.cuda.matmul, flag, False)
     if torch.version.hip:  # rocBLAS otherwise may add with atomics, in an order that differs from run to run
-        torch.use_deterministic_algorithms(True, warn_only=True)
-        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+        torch.set_deterministic_debug_mode("warn")
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     return {
         "float32_matmul_precision": torch.get_float32_matmul_precision(),
         "cudnn_allow_tf32": str(torch.backends.cudnn.allow_tf32),
@@ -67,11 +73,28 @@ def synchronize(place: torch.device) -> None:
         torch.cuda.synchronize(place)
 
 
+def seconds_of(work: Callable[[], object], place: torch.device) -> float:
+    synchronize(place)
+    start = time.perf_counter()
+    work()
+    synchronize(place)
+    return time.perf_counter() - start
+
+
 def free_bytes(place: torch.device) -> int:
     if place.type == "cpu":
         return host.available_memory()
     torch.cuda.empty_cache()
     return torch.cuda.mem_get_info(place)[0]
+
+
+def usable_bytes(place: torch.device, spare: int = GIB) -> int:
+    """How much a test may fill. On a GPU at least `spare` is left, for the test's own work."""
+    free = free_bytes(place)
+    if place.type == "cpu":
+        return min(free // 2, HOST_BYTES)
+    shares_host_memory = torch.cuda.get_device_properties(place).is_integrated
+    return free // 2 if shares_host_memory else int(min(free * GPU_MEMORY_SHARE, free - spare))
 
 
 def require_memory(place: torch.device, needed: int) -> None:

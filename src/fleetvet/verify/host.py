@@ -52,6 +52,19 @@ def cpu_model() -> str:
     return " ".join(named[1].split()) if named else platform.machine()
 
 
+def cpu_design() -> list[str]:
+    """A virtual machine may give several generations one model name."""
+    lines = _text(ROOT / "proc/cpuinfo").partition("\n\n")[0].splitlines()
+    design = [line for line in lines if line.startswith(("cpu family", "model", "flags", "Features", "CPU part"))]
+    return design + [_text(size) for size in sorted(ROOT.glob("sys/devices/system/cpu/cpu0/cache/index*/size"))]
+
+
+def loaded_libraries() -> set[tuple[str, int]]:
+    """The name and size of each, which tell builds apart wherever they are installed."""
+    mapped = set(re.findall(r" (/.*\.so[.0-9]*)$", _text(ROOT / "proc/self/maps"), re.MULTILINE))
+    return {(path.name, path.stat().st_size) for path in map(Path, mapped) if path.exists()}
+
+
 def available_memory(root: Path = ROOT) -> int:
     """Bytes that this process can still take, within the limits of its container or Slurm job."""
     system = re.search(r"^MemAvailable:\s*(\d+)", _text(root / "proc/meminfo"), re.MULTILINE)

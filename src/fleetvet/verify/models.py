@@ -70,7 +70,7 @@ def _report(device: Device, source: str, results: Iterable[CaseResult], repeat: 
                 "bundle",
                 "fail",
                 f"{name}: {mismatch.describe()}",
-                f"Drain the node, unless the bundle fails on sound nodes too. To repeat: {repeat}",
+                f"Drain the node, unless the bundle fails on sound nodes too. To repeat: `{repeat}`",
                 metric=f"{Path(source).name}/{result.method}",
                 value=mismatch.actual,
                 reference=mismatch.expected,

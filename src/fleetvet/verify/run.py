@@ -59,8 +59,9 @@ def check_devices(request: Request) -> Result:
         run.check(workers, cases, native_bundles)
         if measures:
             run.measure(workers, host_worker)
+        run.compare_devices()
         if request.soak_seconds:
-            run.job(workers, "soak", "soak:soak_device", request.soak_seconds, request.seed, run.command)
+            run.soak(workers)
         if measures:
             run.exchange([worker for worker in workers if worker.device.kind == "gpu"])
         run.job([host_worker], "health", "nvml:read_counters", survey.gpus)

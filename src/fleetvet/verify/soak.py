@@ -1,25 +1,30 @@
-"""The job that keeps a device at full power, and checks every result bit for bit."""
+"""The job that keeps a device under load, and checks every result bit for bit.
 
-import itertools
+Each window has new inputs and three phases: large products at full power, the other dtypes and units, and pulses.
+"""
+
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import torch
 
 from fleetvet.model.verify_result import Outcome
+from fleetvet.records import counted
 from fleetvet.verify import hardware, nvml
-from fleetvet.verify.events import Device, Events, Step
-from fleetvet.verify.matmul.compare import Mismatch, find_difference, find_mismatch
-from fleetvet.verify.matmul.operands import make_operands
+from fleetvet.verify.events import Device, Events, Step, drain_and_repeat
+from fleetvet.verify.loads import Load, WrongFirstResult, other_loads, product_load
+from fleetvet.verify.matmul.compare import find_difference
 from fleetvet.verify.matmul.precision import has_dtype
-from fleetvet.verify.matmul.product import prepare
 from fleetvet.verify.matmul.suites import Case
 
 WINDOWS = 12  # throughput is reported for each
-GPU_MEMORY_SHARE = 0.9
-HOST_BYTES = 1 << 28  # filling the host's memory would get other processes killed
+STEADY, MIXED, PULSED = 0.8, 0.1, 0.1  # shares of a window
+PULSE_SECONDS = (0.01, 0.03, 0.1, 0.3)  # of load, then of rest; one length for each window, in turn
 SLOWED_BELOW = 0.8
+_SPARE_BYTES = 3 * hardware.GIB  # for the operands of two windows, and their checks
 
 
 def soak_case(place: torch.device) -> Case:
@@ -29,69 +34,87 @@ def soak_case(place: torch.device) -> Case:
     return Case(m=8192, n=8192, k=16384, dtype="bf16" if has_dtype(place, "bf16") else "fp16")
 
 
-class _Ring:
-    """A ring of results that fills the memory. Each is checked just before its slot is reused, so it must stay intact.
+class _Soak:
+    """Products go round a ring that fills the memory. Each is checked just before its place is reused.
 
-    Two products alternate in each slot, so that a result that was never written cannot pass as the previous one.
+    No place gets the same product twice running, so a result that was never written cannot pass as the last one.
     """
 
-    def __init__(self, products: Sequence[Callable[[], torch.Tensor]], references: Sequence[torch.Tensor]) -> None:
-        self.products, self.references = products, references
+    def __init__(self) -> None:
         self.computed = self.wrong = 0
-        self.first_wrong: Mismatch | None = None
-        slots = max(_usable_bytes(references[0].device) // references[0].nbytes, 2)
-        self.held = {slot: (slot % 2, references[slot % 2].clone()) for slot in range(slots)}
-        self.order = itertools.cycle(range(slots))
+        self.first_wrong = ""
+        self.products: deque[Load] = deque(maxlen=2)
+        self.ring: deque[tuple[str, torch.Tensor, torch.Tensor]] = deque()  # name, reference, result
+
+    def fill_memory(self) -> None:
+        name, reference = self.products[0].name, self.products[0].reference
+        slots = hardware.usable_bytes(reference.device, _SPARE_BYTES) // reference.nbytes
+        # Each window's reference may still be needed at the end.
+        self.ring.extend((name, reference, reference.clone()) for _ in range(max(slots - WINDOWS, 2)))
 
     def advance(self) -> None:
-        slot = next(self.order)
-        turn = 1 - self.release(slot)
-        self.held[slot] = (turn, self.products[turn]())  # the allocator hands it the block just released
+        older, newer = self.products
+        load = older if self.ring[0][1] is newer.reference else newer
+        self.compare(*self.ring.popleft())
+        self.ring.append((load.name, load.reference, load.compute()))  # the allocator hands it the block just released
         self.computed += 1
 
-    def release(self, slot: int) -> int:
-        """Checks and frees a result, and says which product it was."""
-        turn, result = self.held.pop(slot)
-        if difference := find_difference(self.references[turn], result):
-            self.wrong += 1
-            self.first_wrong = self.first_wrong or difference
-        return turn
+    def repeat(self, loads: Sequence[Load]) -> None:
+        for load in loads:
+            self.compare(load.name, load.reference, load.compute())
+            self.computed += 1
+
+    def pulse(self, seconds: float) -> None:
+        """By the wall clock, so that all the node's devices start and stop together."""
+        if (phase := time.time() % (2 * seconds)) < seconds:
+            self.advance()
+        else:
+            time.sleep(2 * seconds - phase)
+
+    def compare(self, name: str, reference: torch.Tensor, result: torch.Tensor) -> None:
+        if difference := find_difference(reference, result):
+            self.count_wrong(f"{name}: {difference.describe()}")
+
+    def count_wrong(self, description: str) -> None:
+        self.wrong += 1
+        self.first_wrong = self.first_wrong or description
 
 
 def soak_device(device: Device, seconds: float, seed: int, command: str) -> Events:
     yield Step("preparing the soak")
+    action = drain_and_repeat(f"{command} --device {device.name} --soak {seconds:g} --seed {seed}")
+    soak = _Soak()
+    try:
+        yield from _windows(device, soak, seconds / WINDOWS, seed)
+    except WrongFirstResult as error:
+        soak.count_wrong(str(error))
+    for held in soak.ring:
+        soak.compare(*held)
+    if soak.wrong:
+        message = f"the soak gave {counted(soak.wrong, 'wrong result')}, the first in {soak.first_wrong}"
+        yield device.finding("soak", "fail", message, action, value=soak.wrong, reference=0)
+    yield Outcome(device.name, "soak", f"{seconds:g} s, {soak.computed} results", "failed" if soak.wrong else "passed")
+
+
+def _windows(device: Device, soak: _Soak, seconds_each: float, seed: int) -> Events:
     place = torch.device(device.name)
-    case = soak_case(place)
-    action = f"Drain the node. To repeat: {command} --device {device.name} --soak {seconds:g} --seed {seed}"
-    inputs = [next(make_operands(case, "dense", seed + turn, place)) for turn in range(2)]
-    products = [prepare(operands) for operands in inputs]
-    references = [product() for product in products]
-    for operands, reference in zip(inputs, references, strict=True):
-        if mismatch := find_mismatch(operands, reference[None]):
-            yield device.finding("soak", "fail", f"the soak's first product is wrong: {mismatch.describe()}", action)
-            yield Outcome(device.name, "soak", f"{seconds:g} s", "failed")
-            return
-
-    ring, rates = _Ring(products, references), []
+    case, rates = soak_case(place), []
+    soak.products.append(product_load(case, seed, place))
+    soak.fill_memory()
     for window in range(WINDOWS):
+        what = f"window {window + 1} of the soak"
+        soak.products.append(product_load(case, seed + 1 + window, place))
+        start, before = time.perf_counter(), soak.computed
+        yield from _keep_up(soak.advance, STEADY * seconds_each, what)
         hardware.synchronize(place)
-        start, before = time.perf_counter(), ring.computed
-        while (elapsed := time.perf_counter() - start) < seconds / WINDOWS or ring.computed == before:
-            yield Step(f"the soak, after {window * seconds / WINDOWS + elapsed:.0f} s")
-            _advance_for(ring, min(seconds / WINDOWS - elapsed, 1.0))
-        hardware.synchronize(place)
-        rates.append((ring.computed - before) * case.flops / (time.perf_counter() - start) / 1e9)
+        rates.append((soak.computed - before) * case.flops / (time.perf_counter() - start) / 1e9)
         yield device.measurement("soak", f"{case.dtype}_flops", rates[-1], window)
-        ring.advance()  # keeps the device at work while NVML answers
+        soak.advance()  # keeps the device at work while NVML answers
         yield from nvml.read_under_load(device, sample=window + 1)
-    for slot in list(ring.held):
-        ring.release(slot)
-
-    if ring.first_wrong:
-        count = f"{ring.wrong} results were wrong in a soak of {ring.computed} products"
-        message = f"{count}; in the first, {ring.first_wrong.describe()}"
-        yield device.finding("soak", "fail", message, action, value=ring.wrong, reference=0)
-    yield Outcome(device.name, "soak", f"{seconds:g} s, {ring.computed} products", "failed" if ring.wrong else "passed")
+        others = partial(soak.repeat, list(other_loads(case, seed + window, place)))
+        yield from _keep_up(others, MIXED * seconds_each, f"{what}, other dtypes and units")
+        pulse = min(PULSE_SECONDS[window % len(PULSE_SECONDS)], PULSED * seconds_each / 2)
+        yield from _keep_up(partial(soak.pulse, pulse), PULSED * seconds_each, f"{what}, pulses")
     yield from judge_throughput(device, case.dtype, rates)
 
 
@@ -105,17 +128,13 @@ def judge_throughput(device: Device, dtype: str, rates: Sequence[float]) -> Even
         yield device.finding("soak", "warn", message, "Check the node's cooling.", value=hot, reference=cold)
 
 
-def _advance_for(ring: _Ring, seconds: float) -> None:
-    """Each comparison waits for the device, so the host's clock never runs far ahead of it."""
-    end = time.perf_counter() + seconds
-    ring.advance()
-    while time.perf_counter() < end:
-        ring.advance()
-
-
-def _usable_bytes(place: torch.device) -> int:
-    free = hardware.free_bytes(place)
-    if place.type == "cpu":
-        return min(free // 2, HOST_BYTES)
-    shares_host_memory = torch.cuda.get_device_properties(place).is_integrated
-    return free // 2 if shares_host_memory else int(min(free * GPU_MEMORY_SHARE, free - hardware.GIB))
+def _keep_up(work: Callable[[], None], seconds: float, what: str) -> Iterator[Step]:
+    """At least once. Each comparison waits for the device, so the host's clock never runs far ahead of it."""
+    start, told = time.perf_counter(), 0.0
+    yield Step(what)
+    work()
+    while (elapsed := time.perf_counter() - start) < seconds:
+        if elapsed > told + 1:
+            told = elapsed
+            yield Step(what)
+        work()

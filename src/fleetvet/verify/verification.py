@@ -3,19 +3,21 @@
 import os
 import shlex
 import tempfile
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from fleetvet.bundle.archive import inspect_file
-from fleetvet.model.verify_result import Outcome, Result
+from fleetvet.model.digests import ATTRIBUTES, CHECKS, Digests, find_dissent, shortened
+from fleetvet.model.keys import INVENTORY, spell_key
+from fleetvet.model.verify_result import Measurement, Result
 from fleetvet.records import Finding, Severity, verdict_of
 from fleetvet.support.errors import InputError
 from fleetvet.verify.child import Stopped
-from fleetvet.verify.events import BUSY, DRAIN, HOST, Device, Survey
+from fleetvet.verify.events import BUSY, DRAIN, HOST, Device, Likeness, Product, Survey, drain_and_repeat
 from fleetvet.verify.matmul.suites import Case
 from fleetvet.verify.request import BundleFile, Request
 from fleetvet.verify.roster import visibility
@@ -30,6 +32,9 @@ class Verification:
     request: Request
     result: Result
     cleanup: ExitStack
+    likeness: dict[Device, str] = field(default_factory=dict)
+    products: defaultdict[Device, dict[str, int]] = field(default_factory=lambda: defaultdict(dict))  # digests by case
+    digests: list[tuple[Device, Digests]] = field(default_factory=list)
 
     @property
     def command(self) -> str:
@@ -47,9 +52,16 @@ class Verification:
                 severity: Severity = "fail" if judges and event.blames_device else "unknown"
                 message = _describe_stop(worker, event)
                 event = worker.device.finding(check, severity, message, DRAIN if severity == "fail" else _FIX_SETUP)
+            match event:
+                case Likeness():
+                    self.likeness[worker.device] = event.value
+                case Product():
+                    self.products[worker.device][event.case] = event.digest
+                case Digests():
+                    self.digests.append((worker.device, event))
+                case Finding() if event.check == BUSY:
+                    worker.stop()
             self.result.add(event)
-            if isinstance(event, Finding) and event.check == BUSY:
-                worker.stop()
 
     def open_bundles(self) -> list[BundleFile]:
         """Refuse damaged bundles and run ExecuTorch's. Return the others, pinned to the SHA-256 that was read."""
@@ -89,20 +101,26 @@ class Verification:
         self.job(workers, "devices", "hardware:open_device")
         if cases:
             self.job(workers, "matmul", "matmul.check:check_cases", cases, request.seed, self.command)
-            suites = [word for suite in dict.fromkeys(case.suite for case in cases) for word in ("--suite", suite)]
-            self._compare_devices(workers, "matmul", suites)
         if request.builtin_models and not request.cases:
             self.job(workers, "bundle", "models:check_builtin_models", request.seed, self.command)
+            self.job(workers, "bundle", "replay:replay_training", request.seed, self.command)
         if bundles:
             self.job(workers, "bundle", "models:check_bundles", bundles, self.command)
 
     def measure(self, workers: Sequence[Worker], host_worker: Worker) -> None:
+        self.job(workers, "memory", "memory:check_memory", self.request.seed)
         self.job(workers, "measure", "measure:measure_device", self.request.seed, self.command)
-        self._compare_devices(workers, "measure")
         for worker in workers:
             self.job([worker], "measure", "measure:measure_host_link", self.request.seed)
         if any(worker.alive for worker in workers):  # on a node that is all busy, it would disturb the job
             self.job([host_worker], "measure", "measure:measure_host", self.request.seed)
+
+    def soak(self, workers: Sequence[Worker]) -> None:
+        seconds = self.request.soak_seconds
+        self.job(workers, "soak", "soak:soak_device", seconds, self.request.seed, self.command)
+        passed = [one for one in self.result.outcomes if (one.check, one.status) == ("soak", "passed")]
+        if workers and len(passed) == len(workers):
+            self.result.add(Measurement(spell_key(INVENTORY, "burn_soak_seconds"), seconds))
 
     def exchange(self, workers: Sequence[Worker]) -> None:
         """Run the collectives, then stop the workers: if one stops the others wait forever, so no device is blamed."""
@@ -133,11 +151,24 @@ class Verification:
                     result.add(device.finding(asked[0], "unknown", message, "Give it cases that it can run."))
         result.proves_correct = covers_node and bool(devices) and verdict_of(result.findings) in ("pass", "warn")
 
-    def _compare_devices(self, workers: Sequence[Worker], check: str, options: Sequence[str] = ()) -> None:
-        outcomes = [outcome for outcome in self.result.outcomes if outcome.check == check]
-        repeat = f"{self.command} {shlex.join([*options, '--seed', str(self.request.seed)])}"
-        for finding in find_dissent([worker.device for worker in workers], outcomes, repeat):
-            self.result.add(finding)
+    def compare_devices(self) -> None:
+        """Hold the node's like devices against each other, and record their digests for the fleet to compare."""
+        voters: dict[Digests, list[Device]] = defaultdict(list)
+        for device, digests in [*self._digests_of_products(), *self.digests]:
+            voters[digests].append(device)
+            self.result.add(device.attribute(ATTRIBUTES[digests.workload], digests.to_text()))
+        suites = [word for suite in self.request.suites for word in ("--suite", suite)]
+        repeat = f"{self.command} {shlex.join([*suites, '--seed', str(self.request.seed)])}"
+        for dissent in find_dissent(voters):
+            check, message = CHECKS[dissent.digests.workload], dissent.describe("like devices of the node")
+            action = drain_and_repeat(repeat) if dissent.majority else f"Soak it: `{repeat} --soak 600`"
+            severity: Severity = "fail" if dissent.majority else "unknown"
+            self.result.add(dissent.voter.finding(check, severity, message, action, metric=dissent.metric))
+
+    def _digests_of_products(self) -> Iterator[tuple[Device, Digests]]:
+        for device, likeness in self.likeness.items():
+            if own := self.products[device]:
+                yield device, Digests("products", self.request.seed, likeness, tuple(own), shortened(own.values()))
 
     def _report_stop(self, check: str, severity: Severity, worker: Worker, stopped: Stopped) -> None:
         message = _describe_stop(worker, stopped)
@@ -147,27 +178,3 @@ class Verification:
 
 def _describe_stop(worker: Worker, stopped: Stopped) -> str:
     return f"{stopped.reason}; last step: {worker.step.what}"
-
-
-def find_dissent(devices: Sequence[Device], outcomes: Sequence[Outcome], command: str) -> Iterator[Finding]:
-    by_name = {device.name: device for device in devices}
-    digests: dict[tuple[str, int, str, int], dict[Device, int]] = defaultdict(dict)
-    times_seen: Counter[tuple[str, str]] = Counter()  # two suites may have cases of one name
-    for outcome in outcomes:
-        times_seen[outcome.device, outcome.name] += 1
-        if outcome.digest is not None:
-            device, occurrence = by_name[outcome.device], times_seen[outcome.device, outcome.name]
-            digests[outcome.name, occurrence, device.model, device.multiprocessors][device] = outcome.digest
-    for (case, *_), by_device in digests.items():
-        yield from _judge_votes(case, by_device, command)
-
-
-def _judge_votes(case: str, digests: Mapping[Device, int], command: str) -> Iterator[Finding]:
-    usual, votes = Counter(digests.values()).most_common(1)[0]
-    for device, digest in digests.items():
-        if 2 * votes <= len(digests):
-            message = f"the devices disagree on the dense product in case {case}, and none has a majority"
-            yield device.finding("matmul", "unknown", message, f"Soak the node: {command} --soak 600", metric=case)
-        elif digest != usual:
-            message = f"its dense product in case {case} differs from the one that {votes} devices like it agree on"
-            yield device.finding("matmul", "fail", message, f"Drain the node. To repeat: {command}", metric=case)

@@ -18,6 +18,8 @@ from fleetvet.verify.events import Device, Event, Step
 IMPORT_SECONDS = 60  # on top of the deadline, for importing torch from a cold network file system
 _LONGEST_WAIT = 3600.0  # poll() takes no more than 2^31 ms
 _SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)  # as when the host's memory is full
+# cuBLAS obeys these before torch's switches, so the cases would not run in the dtype that they name.
+_CHANGE_THE_DTYPE = ("NVIDIA_TF32_OVERRIDE", "CUBLAS_EMULATE_SINGLE_PRECISION", "CUBLAS_EMULATE_DOUBLE_PRECISION")
 
 # -P keeps the working folder off the path; the parent's own fleetvet is appended in case it is not installed.
 _START = "import sys; sys.path.append(sys.argv[1]); from fleetvet.verify.child import serve; serve(int(sys.argv[2]))"
@@ -88,9 +90,9 @@ class Worker:
 
 
 def _environment() -> dict[str, str]:
-    # cuBLAS obeys this variable before torch's switches, so the cases would not run in the dtype that they name.
-    inherited = {name: value for name, value in os.environ.items() if name != "NVIDIA_TF32_OVERRIDE"}
-    return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", **inherited}  # nvidia-smi's order
+    inherited = {name: value for name, value in os.environ.items() if name not in _CHANGE_THE_DTYPE}
+    # nvidia-smi's order of the devices, and the workspace with which torch takes cuBLAS to be deterministic.
+    return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", **inherited, "CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
 
 
 def run_job(workers: Sequence[Worker], job: str, *arguments: Any) -> Iterator[tuple[Worker, Event | Stopped]]:

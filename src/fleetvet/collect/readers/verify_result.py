@@ -9,7 +9,9 @@ from fleetvet.collect.readers import table
 from fleetvet.collect.readers.tool_logs import reading_of
 from fleetvet.collect.reading import Reader, Reading, unreadable
 from fleetvet.collect.tools.formats import parse, with_ending
+from fleetvet.model.digests import ATTRIBUTES, Digests
 from fleetvet.model.verify_result import FILE_NAME, KIND, PASSIVE, VERIFIED, Output, Result
+from fleetvet.records import Attribute
 
 
 def _read(file: File) -> list[Reading]:
@@ -20,7 +22,7 @@ def _read(file: File) -> list[Reading]:
         keys=tuple(result.measurements),
         values=list(result.measurements.values()),
         findings=result.findings,
-        attributes=[one._replace(hardware=result.hardware) if one.name == "sku" else one for one in result.attributes],
+        attributes=[_completed(attribute, result) for attribute in result.attributes],
         measured_at=result.measured_at,
         proves_correct=result.proves_correct,
     )
@@ -29,6 +31,13 @@ def _read(file: File) -> list[Reading]:
         for output in result.outputs
         for reading in _read_output(file, result, output)
     ]
+
+
+def _completed(attribute: Attribute, result: Result) -> Attribute:
+    if attribute.name in ATTRIBUTES.values():
+        Digests.from_text(attribute.value)  # so that damage makes this file unreadable, and stops no diagnosis
+        return attribute._replace(measured_at=result.measured_at)
+    return attribute._replace(hardware=result.hardware) if attribute.name == "sku" else attribute
 
 
 def _read_output(whole: File, result: Result, output: Output) -> Iterator[Reading]:

@@ -10,7 +10,7 @@ import torch
 from fleetvet.model.verify_result import Outcome
 from fleetvet.records import Finding
 from fleetvet.verify import hardware
-from fleetvet.verify.events import Device, Events, Step
+from fleetvet.verify.events import Device, Events, Product, Step, drain_and_repeat
 from fleetvet.verify.matmul.compare import BLOCK_ELEMENTS, Mismatch, digest, find_difference, find_mismatch
 from fleetvet.verify.matmul.operands import Operands, make_operands
 from fleetvet.verify.matmul.precision import PRECISIONS, has_dtype
@@ -81,6 +81,8 @@ def check_case(device: Device, case: Case, seed: int, repeat: str) -> Events:
             dense_digest = dense_digest if found_digest is None else found_digest
             del operands  # before the next are made
             yield step
+    if dense_digest is not None:
+        yield Product(case.identity, dense_digest)
     yield Outcome(device.name, "matmul", case.label, "passed", dense_digest)
 
 
@@ -89,7 +91,7 @@ def _wrong_product(device: Device, operands: Operands, mismatch: Mismatch, repea
         "matmul",
         "fail",
         f"wrong product in case {operands.case.describe()}, pattern {operands.pattern}: {mismatch.describe()}",
-        f"Drain the node. To repeat: {repeat}",
+        drain_and_repeat(repeat),
         metric=operands.case.label,
         value=mismatch.actual.item(),
         reference=mismatch.expected.item(),

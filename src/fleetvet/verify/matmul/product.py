@@ -15,15 +15,25 @@ def multiply(operands: Operands) -> torch.Tensor:
     case, product = operands.case, prepare(operands)
     # The allocator hands this block to the product next, so an element that is never written reads as NaN.
     operands.a.new_full(case.shape, math.nan)
-    result = product().reshape(case.matrices, case.m, case.n)
-    torch.set_float32_matmul_precision("highest")
-    return result
+    return product().reshape(case.matrices, case.m, case.n)
 
 
 def prepare(operands: Operands) -> Callable[[], torch.Tensor]:
-    """The bare operator, with its operands laid out and TF32 switched as the case says."""
+    """The bare operator, with its operands laid out. TF32 is on only while a `tf32` case runs."""
+    product = _operator(operands)
+
+    def in_tf32() -> torch.Tensor:
+        torch.set_float32_matmul_precision("high")
+        try:
+            return product()
+        finally:
+            torch.set_float32_matmul_precision("highest")
+
+    return in_tf32 if operands.case.dtype == "tf32" else product
+
+
+def _operator(operands: Operands) -> Callable[[], torch.Tensor]:
     case, bias = operands.case, operands.bias
-    torch.set_float32_matmul_precision("high" if case.dtype == "tf32" else "highest")
     a, b = _laid_out(operands.a, case), _laid_out(operands.b, case)
     if case.dtype == "fp8":
         # The only layout that cuBLASLt takes: A by rows, B by columns.

@@ -2,9 +2,10 @@
 
 import math
 import re
+import zlib
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,12 @@ class Case:
     @property
     def label(self) -> str:
         return f"{Path(self.suite).stem}/{self.name}"
+
+    @property
+    def identity(self) -> str:
+        """The label, and a checksum of the fields that a product's bits depend on."""
+        fields = astuple(replace(self, suite="", patterns=()))
+        return f"{self.label} ({zlib.crc32(repr(fields).encode()):08x})"
 
     def describe(self) -> str:
         batch = f"batch {'x'.join(map(str, self.batch))}, " if self.batch else ""
