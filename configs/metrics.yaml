@@ -9,11 +9,17 @@
 - {better: ignore, pattern: '^(inventory|trace)/|/(return_code|abort|threads)$|^gpu-burn/time$|deterministic'}
 - {better: ignore, pattern: '(_pass|_correctness|_error|_error_rate|_bs|_count|_ratio|mem_allocated)$'}
 # States and runs over several nodes have checks of their own too.
-- {better: ignore, pattern: '^(nvidia-smi|rocm-smi|kernel-log|ibstat)/|^nccl-group:|^nvbandwidth/multinode'}
-- {better: ignore, pattern: 'ecc|remap|power_limit'}
+- {better: ignore, pattern: '^(nvidia-smi|rocm-smi|amd-smi|dcgm-exporter|nvlink|kernel-log|ibstat)/|^nccl-group:|^nvbandwidth/multinode'}
+- {better: ignore, pattern: 'ecc|remap|power_limit|uptime|power_on'}
+# A table's outcomes, exit codes and counts of errors are judged as it is read.
+- {better: ignore, pattern: '(_ok|errors|failures|mismatches|faults)$|(^|[/_])(exit_?(code|status)?|return_?code|ret_?code|rc|xids?|dbe|sbe)$|correct(able|ed)'}
+
+# Before the readings below, which have the same words: a wall clock is no clock speed, and ns/day is no time.
+- {better: lower, warn_only: false, pattern: '(^|[/_-])wall[-_]?clock(_?(time|s|secs?|seconds|ms|min|minutes))*$'}
+- {better: higher, pattern: 'ns_?(per_?)?day$'}
 
 # Readings beside the speeds. Rooms, neighbours and workloads move them, so they never drain a node.
-- {better: lower, part: cooling, warn_only: true, pattern: 'temperature|(^|[/_])temp(_|$)|celsius'}
+- {better: lower, part: cooling, warn_only: true, pattern: 'temperature|(^|[/_]|gpu|cpu|mem|max)temp(_|c?$)|celsius'}
 - {better: unknown, part: power, warn_only: true, pattern: '(^|[/_])(power|watts?)(_|$)'}
 - {better: higher, part: clocks, warn_only: true, pattern: 'clock(s|_mhz)?$|_mhz$'}
 - {better: unknown, warn_only: true, pattern: '^monitor/|(^|[/_])(util|utili[sz]ation|usage|fan|voltage|humidity)(_|$)'}
@@ -26,6 +32,12 @@
 - {better: lower, pattern: '(^|[/_])(times?|steptime|runtime|lat|latency|overhead|duration|elapsed|cost|seconds|[mnu]s|usec)(_|$)[^/]*$'}
 - {better: higher, pattern: '(bw|bandwidth|flops|iops|throughput)[^/]*$'}
 - {better: higher, pattern: '^(gemm-flops|gpu-stream|cpu-stream|mem-bw|ib-loopback)[:/]'}
+# Everyday names: work per time, time per work, and words for either.
+- {better: higher, pattern: 'per[-_]?(s|secs?|second|min|minute|h|hr|hour|day)([-_][^/]*)?$'}
+- {better: higher, pattern: '(tok(en)?|sample|im(age|g)|(^|[/_])it|iter|seq|req|flop|msg|[a-z][a-rt-z]s|[kmgt]i?b(ytes?|its?)?)_(s|sec)$'}
+- {better: lower, pattern: '(wall|run|exec|step|iter|epoch|train(ing)?|total|cpu|gpu|real|kernel|batch|elapsed|response|compute|solve)-?time[^/]*$|latenc(y|ies)[^/]*$'}
+- {better: lower, pattern: '(^|[/_-])(time|wall|took|secs?|msecs?|nsecs?|millis(econds)?|(micro|nano)seconds|µs|delay|rtt|ttft|tpot|itl|makespan|slowdown)([-_][^/]*)?$|(^|[/_])s_per_[^/]+$'}
+- {better: higher, pattern: '(^|[/_-])([kmgtp]?flop|[kmgt]ops|[tisr]ps|[gmt]bits?|goodput|tput|thru?put|speedup|mfu|hfu|rmax|triad|gups|hashrate)([-_][^/]*)?$|(^|[/_-])(tf|gf|perf|performance|efficiency|score)$'}
 
 # Parts.
 - {part: host transfers, pattern: '^nvbandwidth/host_device'}

@@ -1,14 +1,11 @@
 import csv
-import io
 import random
 import subprocess
 import sys
 
-import openpyxl
-import pyarrow
-import pyarrow.parquet
 import pytest
 from checked import checked, checked_nodes
+from saved_tables import as_csv, as_parquet, as_workbook, read
 from support import SHARED, needs_shared
 
 from fleetvet.support.errors import InputError
@@ -21,32 +18,6 @@ ROWS = [
     ["NA", None, "disk/bw", 3],
 ]
 FIGURES = {"007": {"gemm/0/time:0": 1.5, "gemm/1/time:0": 2.5}, "1e3": {"gemm/time:1": 1234.25}, "NA": {"disk/bw": 3}}
-
-
-def as_csv(rows, **dialect):
-    csv.writer(text := io.StringIO(), **{"lineterminator": "\n"} | dialect).writerows(rows)
-    return text.getvalue()
-
-
-def as_workbook(rows):
-    book = openpyxl.Workbook()
-    book.active.append(["Notes"])
-    sheet = book.create_sheet()
-    for row in [["Burn-in"], [], *rows]:
-        sheet.append(row)
-    book.save(data := io.BytesIO())
-    return data.getvalue()
-
-
-def as_parquet(rows):
-    table = pyarrow.table({name: list(cells) for name, *cells in zip(*rows, strict=True)})
-    pyarrow.parquet.write_table(table.set_column(0, rows[0][0], table[0].dictionary_encode()), data := io.BytesIO())
-    return data.getvalue()
-
-
-def read(folder, content, name="table.csv"):
-    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return checked(folder / name)
 
 
 SAVED = {

@@ -3,15 +3,17 @@
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from fleetvet.collect.collection import collect
+from fleetvet.collect.dating import stale_findings
 from fleetvet.collect.over_ssh import Copy, check_pattern, copy_from_nodes, is_pattern
 from fleetvet.collect.packed import ARCHIVE
 from fleetvet.collect.sources import check_exist
 from fleetvet.model.config import Config
 from fleetvet.model.fleet import Fleet
-from fleetvet.model.selection import only_evidence, only_nodes
+from fleetvet.model.selection import dated_by, only_evidence, only_nodes
 from fleetvet.records import Attribute, Finding
 from fleetvet.support.cluster import on_cluster
 from fleetvet.support.nodesets import expand
@@ -23,8 +25,10 @@ def check_sources(config: Config) -> None:
         check_pattern(pattern, config.listed_nodes)
 
 
-def read_arrivals(config: Config, verified: Sequence[str] = (), also_expected: Sequence[str] = ()) -> Fleet:
-    """`verified` are the result files of this run's tests."""
+def read_arrivals(
+    config: Config, verified: Sequence[str] = (), also_expected: Sequence[str] = (), past_time: datetime | None = None
+) -> Fleet:
+    """`verified` are the result files of this run's tests. Nothing is dated later than `past_time`."""
     nodes = config.listed_nodes
     with tempfile.TemporaryDirectory(prefix="fleetvet-") as scratch:
         copies = [
@@ -36,8 +40,10 @@ def read_arrivals(config: Config, verified: Sequence[str] = (), also_expected: S
         sources += [str(copy.folder) for copy in copies if not copy.error]
         has_archive = any(map(ARCHIVE.search, sources))  # it is unpacked on this machine, where no worker sees it
         with on_cluster(None if has_archive else config.dask, [*sources, *verified]):
-            fleet = collect([*sources, *verified], [*nodes, *also_expected], config.not_evidence)
-    fleet = _with_configured_attributes(fleet, config)
+            expected, as_of = [*nodes, *also_expected], past_time.timestamp() if past_time else None
+            fleet = collect([*sources, *verified], expected, config.not_evidence, as_of=as_of, own_tests=verified)
+    fleet = _with_configured_attributes(dated_by(fleet, past_time), config)
+    fleet = replace(fleet, findings=[*fleet.findings, *stale_findings(fleet, config.max_age)])
     return _as_on_the_nodes(fleet, copies, {*nodes, *also_expected}) if copies else fleet
 
 

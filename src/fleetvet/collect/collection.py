@@ -1,5 +1,7 @@
 """Sources become one fleet: their files are found, read in partitions and merged."""
 
+import math
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -7,18 +9,22 @@ from dataclasses import replace
 from functools import partial
 from tempfile import TemporaryDirectory
 
+from fleetvet.collect.dating import future_findings, is_future, made_just_now, undated
+from fleetvet.collect.entry import Entry
 from fleetvet.collect.leftovers import is_by_product
 from fleetvet.collect.merge import merge
-from fleetvet.collect.partitions import Entry, divide, read_partition
-from fleetvet.collect.readers import READERS
+from fleetvet.collect.nights import with_newest_nights
+from fleetvet.collect.partitions import divide, read_partition
+from fleetvet.collect.readers import READERS, table
 from fleetvet.collect.reading import Reader, bad_evidence
 from fleetvet.collect.sources import Found, find, unpack_archives
+from fleetvet.model import catalogue
 from fleetvet.model.fleet import Fleet
 from fleetvet.records import Finding, counted
 from fleetvet.support import progress
 from fleetvet.support.errors import InputError
 from fleetvet.support.parallel import compute
-from fleetvet.support.urls import redact
+from fleetvet.support.urls import absolute, redact
 
 MOST_LISTED = 10
 
@@ -28,22 +34,34 @@ def collect(
     expected: Sequence[str] = (),
     skip: Collection[str] = (),
     readers: Sequence[Reader] = READERS,
+    as_of: float | None = None,
+    own_tests: Collection[str] = (),
 ) -> Fleet:
+    """Of several nights in one folder or table, the last up to `as_of` counts. `own_tests` are among the sources."""
+    if as_of:
+        readers = [table.as_of(as_of) if reader.name == table.READER.name else reader for reader in readers]
     progress.begin("Reading results")
     with ExitStack() as cleanup:
         unpacked, archives = unpack_archives(sources, lambda: cleanup.enter_context(TemporaryDirectory()))
         found = find(unpacked, readers, skip)
-        partitions = compute(partial(read_partition, readers), divide(found, readers), processes=True)
+        read = catalogue.carried(partial(read_partition, readers))
+        partitions = compute(read, divide(found, readers), processes=True)
     entries = _drop_stray_findings([entry for partition in partitions for entry in partition], found)
     if archives:
         entries = [_with_archive_path(entry, archives) for entry in entries]
+    now = max(time.time(), as_of or 0)
+    entries = made_just_now(entries, set(map(absolute, own_tests)), now)
+    entries = with_newest_nights(entries, now, as_of or math.inf)
+    if future := [entry for entry in entries if is_future(entry, now)]:
+        entries = [undated(entry) if is_future(entry, now) else entry for entry in entries]
     fleet = merge(entries, [*(folder.node for folder in found.folders), *expected])
     if not fleet.nodes:
         no_results = f"{', '.join(map(redact, sources))}: no results that fleetvet can read"
         if any(item.path.lower().endswith((".csv", ".tsv", ".xlsx", ".parquet")) for item in fleet.evidence):
             no_results += "; a table needs a column named node, and as CSV it must be saved in UTF-8"
         raise InputError(fleet.findings[0].message if fleet.findings else no_results)
-    return replace(fleet, findings=[*fleet.findings, *_report_unknown_files(fleet, found.named)])
+    findings = [*fleet.findings, *future_findings(fleet, future), *_report_unknown_files(fleet, found.named)]
+    return replace(fleet, findings=findings)
 
 
 def _drop_stray_findings(entries: list[Entry], found: Found) -> list[Entry]:

@@ -7,7 +7,7 @@ from itertools import compress, groupby
 
 import numpy as np
 
-from fleetvet.collect.partitions import Entry
+from fleetvet.collect.entry import Entry
 from fleetvet.collect.reading import bad_evidence
 from fleetvet.collect.repeats import SAME_TIME_SECONDS, with_rounds_joined, with_samples
 from fleetvet.model.fleet import Fleet

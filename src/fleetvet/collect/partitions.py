@@ -5,20 +5,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from math import ceil
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
 from fleetvet.collect.compression import MAGIC
+from fleetvet.collect.dating import date_in_path, measured_at
+from fleetvet.collect.entry import Entry, dated_identities
 from fleetvet.collect.files import HEAD_BYTES, File
 from fleetvet.collect.leftovers import leftover
 from fleetvet.collect.packed import ARCHIVE
 from fleetvet.collect.plugins import with_plugins
 from fleetvet.collect.reading import Reader, Reading, unreadable
 from fleetvet.collect.sources import Found, NodeFolder, files_in
-from fleetvet.records import IDENTITIES, Attribute, Evidence, Finding
-from fleetvet.support.arrays import Floats, numbering, numbers_of
+from fleetvet.records import Evidence
+from fleetvet.support.arrays import numbering, numbers_of
 
 PARTITION_BYTES = 24 << 20  # below this, another process costs more than it saves
 _NODE_FOLDER_BYTES = 1 << 20  # a guess, made before the folder is listed
@@ -26,20 +27,6 @@ _FEW_LAYOUTS = 4
 
 # What must be read together: a node's folder, or the loose files of one node.
 Unit = NodeFolder | list[File]
-
-
-class Entry(NamedTuple):
-    """A reading as it leaves its partition."""
-
-    evidence: Evidence
-    run: str
-    digest_level: int
-    keys: tuple[str, ...]
-    values: Floats
-    findings: Sequence[Finding]
-    attributes: Sequence[Attribute]
-    repeatable: bool = False
-    places: npt.NDArray[np.int32] | None = None  # each value's index in `keys`, if a whole partition shares `keys`
 
 
 def divide(found: Found, readers: Sequence[Reader]) -> list[list[Unit]]:
@@ -141,11 +128,12 @@ def _reader_by_path(file: File, readers: Sequence[Reader]) -> Reader | None:
 
 def _entry(reading: Reading, reader: Reader | None) -> Entry:
     file, url = reading.file, reading.file.url
+    stated = reading.measured_at or date_in_path(file)
     evidence = Evidence(
         reading.node,
         url,
         reading.tool or (reader.name if reader and reading.status != "ignored" else ""),
-        reading.measured_at or file.modified_at(),
+        measured_at(file, stated),
         reading.status,
         reading.proves_correct,
         reading.group,
@@ -153,11 +141,9 @@ def _entry(reading: Reading, reader: Reader | None) -> Entry:
         reading.command,
     )
     findings = [finding if finding.evidence else replace(finding, evidence=url) for finding in reading.findings]
-    attributes = reading.attributes and [
-        fact._replace(measured_at=evidence.measured_at) if fact.name in IDENTITIES else fact
-        for fact in reading.attributes
-    ]
+    attributes = dated_identities(reading.attributes, evidence.measured_at)
     values = np.asarray(reading.values, dtype=np.float64)
     level = reader.digest_level if reader else 0
     repeatable = bool(reading.tool or (reader and reader.repeatable))
-    return Entry(evidence, file.run, level, tuple(reading.keys), values, findings, attributes, repeatable)
+    keys = tuple(reading.keys)
+    return Entry(evidence, file.run, level, keys, values, findings, attributes, repeatable, stated_time=stated)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import chain, islice
 
-from fleetvet.collect.partitions import Entry
+from fleetvet.collect.entry import Entry
 from fleetvet.model.keys import INVENTORY, STATES, parse_key, spell_key, without_rank
 
 Layout = tuple[str, ...]

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from fleetvet.collect.dating import AGE
 from fleetvet.model.config import Config
 from fleetvet.model.faults import LAUNCH
 from fleetvet.model.fleet import Fleet
@@ -55,6 +56,7 @@ def carry_over(
     tonight: Fleet, stored: Fleet, config: Config, cutoff: Cutoff, left_out: Mapping[str, str], any_age: bool
 ) -> tuple[Fleet, Attendance]:
     """`left_out` says why a node was not tested. With `any_age`, tonight's files are never too old."""
+    tonight = _without_future(tonight)
     fresh = only_evidence(tonight, (replace(cutoff, oldest=NEVER) if any_age else cutoff).counts)
     fleet, verified = overlay(fresh, only_nodes(stored, tonight.nodes)), set(config.verified_nodes)
 
@@ -92,5 +94,14 @@ def carry_over(
     return replace(fleet, findings=[*fleet.findings, *findings]), attendance
 
 
+def _without_future(tonight: Fleet) -> Fleet:
+    """Results that are dated in the future replace none of the store's. What they found stands, as does the doubt."""
+    doubted = {finding.node for finding in tonight.findings if finding.check == AGE}
+    believed = only_evidence(
+        tonight, lambda item: bool(item.measured_at) or item.node not in doubted or item.node is None
+    )
+    return tonight if believed is tonight else replace(believed, findings=tonight.findings)
+
+
 def _finding(node: str, severity: Severity, message: str) -> Finding:
-    return Finding(node=node, check="age", severity=severity, message=message, action="Free the node for a test.")
+    return Finding(node=node, check=AGE, severity=severity, message=message, action="Free the node for a test.")

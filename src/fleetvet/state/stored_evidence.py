@@ -16,6 +16,7 @@ from fleetvet.store.damage import MOVE_OUT, about_damage
 from fleetvet.store.files import Damaged
 from fleetvet.store.run import RunFolder
 from fleetvet.store.store import Store, time_of
+from fleetvet.support.dates import DAY
 
 RUNS_SEARCHED = 200  # for the figures of a node that has long been out of service
 
@@ -44,7 +45,8 @@ class StoredEvidence:
             # That a node gave no answer after its change is no evidence: the state remembers that it is untested.
             silent = {one.evidence for one in layer.findings if one.check == LAUNCH and run.after_change}
             kept = {item for item in layer.evidence if self.cutoff.counts(item) and item.path not in silent}
-            layer = only_evidence(layer, kept.__contains__)
+            ended = time_of(run.id).timestamp() + DAY  # earlier versions stored times from the future as they were
+            layer = only_evidence(layer, {item for item in kept if item.measured_at < ended}.__contains__)
             findings = [one for one in layer.findings if one.check not in (COVERAGE, "rerun")]  # as format 1 kept them
             layers.append((replace(layer, findings=findings), run.after_change))
         nightly_keys = {key for layer, after_change in layers if not after_change for key in layer.keys}

@@ -10,9 +10,20 @@ import msgspec
 import numpy as np
 
 from fleetvet.collect.files import File
+from fleetvet.collect.outcomes import (
+    Field,
+    Outcome,
+    count_named,
+    field_named,
+    outcome_finding,
+    outcome_key,
+    outcome_of,
+    severity_of_count,
+)
 from fleetvet.collect.reading import ATTRIBUTE_NAME, Reading
 from fleetvet.model.keys import MONITOR, RETURN_CODE, parse_key, without_rank
 from fleetvet.records import Attribute, Finding, on_device
+from fleetvet.support.dates import TIME_FIELD, read_date
 from fleetvet.support.limits import KEY, METRICS
 
 DECODER = msgspec.json.Decoder(dict[str, Any])
@@ -35,6 +46,51 @@ def read_record(file: File, record: dict[str, Any]) -> Reading:
         raise ValueError(f'"node" must be a name, not {node!r:.40}')
     node = str(node).strip()
     METRICS.check(len(record))
+    told = {key: record[key] for key in record if "/" not in key and tells_of_test(key)}
+    if not told:
+        return _figures_of(file, node, record)
+    findings, times = [], []
+    for key, value in told.items():
+        if TIME_FIELD.fullmatch(key.lower()) and (at := _time_in(key, value)):
+            times.append(at)
+            del record[key]
+        elif (kind := count_named(key)) and type(value) in (int, float):
+            if severity := severity_of_count(kind, value):
+                findings.append(outcome_finding(node, severity, f"{file.name}: its {key} is {value}", key, value, 0))
+        elif (field := field_named(key)) and (outcome := _outcome_in(value, field)):
+            del record[key]
+            if outcome not in ("blank", "in service"):
+                record[outcome_key(key)] = float(outcome in ("pass", "warn"))
+            if outcome in ("fail", "unknown", "warn"):
+                message = f"{file.name}: its {key} is {str(value)[:80]}"
+                findings.append(outcome_finding(node, outcome, message, outcome_key(key)))
+    reading = _figures_of(file, node, record)
+    return reading._replace(findings=[*reading.findings, *findings], measured_at=max(times, default=None))
+
+
+def tells_of_test(key: str) -> bool:
+    """True for a field that may hold a test's time, outcome or errors."""
+    return len(key) <= KEY.most and bool(TIME_FIELD.fullmatch(key.lower()) or field_named(key) or count_named(key))
+
+
+def _time_in(key: str, value: Any) -> float | None:
+    if type(value) in (int, float) and value < 1e9 and "date" not in key.lower():  # a duration
+        return None
+    times = {read_date(value), read_date(value, day_first=True)} - {None}
+    if len(times) > 1:
+        raise ValueError(f"its {key} {value!r} may have its day or its month first: write dates as 2027-01-31")
+    return next(iter(times), None)
+
+
+def _outcome_in(value: Any, field: Field) -> Outcome | None:
+    """None for a figure, and for the state of something else."""
+    if type(value) is float or (type(value) is int and (value not in (0, 1) or field == "exit code")):
+        return None
+    outcome = outcome_of(str(value), field)
+    return None if outcome == "unknown" and field == "maybe outcome" else outcome
+
+
+def _figures_of(file: File, node: str, record: dict[str, Any]) -> Reading:
     facts = [key for key in record if "/" not in key and is_fact(key)]  # the first test spares most calls
     attributes = [Attribute(node, key, _as_text(value)) for key in facts if (value := record.pop(key)) is not None]
     if set(map(type, record.values())) <= {float, int}:

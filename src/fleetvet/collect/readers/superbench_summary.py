@@ -3,6 +3,7 @@
 import math
 import re
 import struct
+from codecs import BOM_UTF8
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 from itertools import islice
@@ -11,8 +12,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from fleetvet.collect.files import File
-from fleetvet.collect.readers.flat_record import DECODER, FIRST_MEMBERS, is_fact, read_record
+from fleetvet.collect.files import HEAD_BYTES, File
+from fleetvet.collect.readers.flat_record import DECODER, FIRST_MEMBERS, is_fact, read_record, tells_of_test
 from fleetvet.collect.reading import Reader, Reading, unreadable
 from fleetvet.collect.vetting import vetted
 from fleetvet.records import Attribute
@@ -20,6 +21,10 @@ from fleetvet.support.jsondata import decode
 from fleetvet.support.limits import DAMAGED_LINES, JSON_FILE, LINES, MIB
 
 _NODE = re.compile(rb'"node"\s*:\s*"([^"\\\x00-\x1f\x80-\xff]+)"')
+_COMMENTS = rb"(?:\s*(?:#|//)[^\n]*\n)*+\s*"
+_COMMENT = re.compile(rb"\s*(?:#|//|\Z)")  # or an empty line
+_ARRAY = re.compile(rb'\s*\[\s*\{[^{}\[\]]*?"node"\s*:[^{}\[\]]*+(?:\}|\Z)')
+_ARRAY_DECODER = msgspec.json.Decoder(list[dict[str, Any]])
 _MOST_LAYOUTS = 16  # each is tried on a line until one fits
 _MOST_FIELDS = 20_000  # per layout: its fields are searched one by one when their order changes
 _COUNTED_BYTES = 256 * MIB  # past this offset, counting the lines before each damaged piece would be too slow
@@ -61,13 +66,15 @@ def _layout_for(reading: Reading) -> _Layout | None:
 
 
 def read(file: File) -> list[Reading]:
+    if _ARRAY.match(file.read(HEAD_BYTES).removeprefix(BOM_UTF8)):
+        return [] if file.start else _read_array(file)  # the first piece reads all of it
     readings: list[Reading] = []
     layouts: list[_Layout] = []
     damaged, lines_before = 0, cache(partial(_lines_before, file))
     shared_keys: dict[tuple[str, ...], tuple[str, ...]] = {}
     for number, line in enumerate(file.lines(), 1):
         LINES.check(number)
-        if line.isspace():
+        if _COMMENT.match(line):
             continue
         if reading := next(filter(None, (layout.read(file, line) for layout in layouts)), None):
             readings.append(reading)
@@ -78,6 +85,7 @@ def read(file: File) -> list[Reading]:
                 if not file.name.endswith(".jsonl") and len(list(islice(file.lines(), 2))) == 1:
                     return read_node_summary(file)
                 raise ValueError('it has no "node"')
+            is_plain = not any("/" not in key and tells_of_test(key) for key in record)
             reading = read_record(file, record)
         except ValueError as error:
             DAMAGED_LINES.check(damaged := damaged + 1)
@@ -88,11 +96,20 @@ def read(file: File) -> list[Reading]:
         keys = shared_keys.setdefault(reading.keys, reading.keys)
         readings.append(reading._replace(keys=keys))
         # A layout is worth building only for keys that repeat, in the same order.
-        if keys is not reading.keys and len(layouts) < _MOST_LAYOUTS and (layout := _layout_for(reading)):
+        is_worth_it = is_plain and keys is not reading.keys and len(layouts) < _MOST_LAYOUTS
+        if is_worth_it and (layout := _layout_for(reading)):
             layouts = [layout, *(other for other in layouts if other is not layout)]
     if not readings and not file.start:
         raise ValueError("the file is empty")
     return readings
+
+
+def _read_array(file: File) -> list[Reading]:
+    records = decode(file.read(limit=JSON_FILE).removeprefix(BOM_UTF8), _ARRAY_DECODER)
+    LINES.check(len(records))
+    if nameless := [number for number, record in enumerate(records, 1) if "node" not in record]:
+        raise ValueError(f'item {nameless[0]} of the array has no "node"')
+    return [read_record(file, record) for record in records]
 
 
 def _lines_before(piece: File) -> int:
@@ -118,7 +135,7 @@ NODE_READER = Reader(
 )
 READER = Reader(
     "superbench-summary",
-    re.compile(rb"\s*\{" + FIRST_MEMBERS).match,
+    re.compile(_COMMENTS + rb"\{" + FIRST_MEMBERS + rb"|" + _ARRAY.pattern).match,
     read,
     usual_path=re.compile(r"/results-summary\.jsonl\Z"),
     digest_level=2,

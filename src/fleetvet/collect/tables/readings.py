@@ -1,87 +1,152 @@
 """What a sheet says about each node. It is long (a `metric` and a `value` column) or has a column per metric."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from fleetvet.collect.dating import LARGEST_ZONE
 from fleetvet.collect.files import File
+from fleetvet.collect.nights import number_nights
+from fleetvet.collect.outcomes import count_named, is_plain_outcome, outcome_key, outcome_of
 from fleetvet.collect.reading import ATTRIBUTE_NAME, Reading
 from fleetvet.collect.tables import NODE_COLUMNS, plain
-from fleetvet.collect.tables.sheets import Column, Sheet, numbers_in
+from fleetvet.collect.tables.findings import Figures, Grid, findings_by_row
+from fleetvet.collect.tables.outcomes import outcomes_in
+from fleetvet.collect.tables.sheets import Column, Sheet, durations_in, numbers_in
+from fleetvet.collect.tables.times import RowTimes, take_times
 from fleetvet.model.keys import check_keys, parse_key, ranked_device_kind
-from fleetvet.records import Attribute, Finding, Severity
-from fleetvet.support.arrays import Floats, Indices, numbering, numbers_of
+from fleetvet.records import Attribute
+from fleetvet.support.arrays import Flags, Floats, Indices, numbering, numbers_of
+from fleetvet.support.dates import DAY
 from fleetvet.support.limits import METRICS, NODES
 
 _ROLES = {
     "node": NODE_COLUMNS,
     "device": ("device", "device_id", "gpu", "gpu_id", "gpu_index", "rank"),
-    "benchmark": ("benchmark", "test"),
+    "benchmark": ("benchmark", "test", "test_name", "benchmark_name"),
     "metric": ("metric", "metric_name"),
     "value": ("value",),
-    "status": ("status",),
 }
 _BOOKKEEPING = re.compile(
     r"|sample|run|run_id|repeat|rep|trial|iteration|index|unnamed:.*|date|datetime|timestamp|units?"
 )
 _SAME_ATTRIBUTE = {"driver_version": "driver", "firmware_version": "firmware", "torch_version": "torch"}
 _DEVICE = re.compile(r"(?:(gpu|cuda|card)|(nic|ib|mlx5|nvme))?[ _:]?([0-9]{1,4})(?:\.0)?", re.IGNORECASE)
-_FAILED = re.compile(r"fail(ed|ure)?|error|faulty|timeout", re.IGNORECASE)
+_DURATION = re.compile(r"elapsed|wall|duration|took|real|(run|step|epoch|total|train|test|exec)[a-z]*_?time")
+# The slash of a unit, as in tokens/s/GPU and ms/step.
+_PER_SECOND = re.compile(r"/(?=s(ec)?[)\]]?\Z)")
+_PER = re.compile(
+    r"(?<=[a-z]) ?/ ?(?=(s|sec|second|min|minute|h|hr|hour|day)([)\]/ ]|\Z))"
+    r"|(?:(?<=[^a-z]s)|(?<=\As)|(?<=[^a-z][mnuµ]s)|(?<=\A[mnuµ]s)|(?<=sec)|(?<=seconds))"
+    r"/(?=(it|iter|iteration|step|batch|token|epoch|op|sample|image|gpu|node)[)\]]?\Z)",
+    re.IGNORECASE,
+)
 _WITH_UNIT = re.compile(r"[0-9.,]+ ?(%|[kmgt]i?b(/s|ps)|[mnu]?s|[gt]flops?(/s)?)", re.IGNORECASE)
 _TOTALS = {"total", "totals", "grand total", "sum", "average", "mean"}
 
 
-class _Figures(NamedTuple):
-    """One column of numbers, with each row's metric."""
-
-    column: Column
-    numbers: Floats  # per distinct cell
-    metric: Column
-
-
 @dataclass(frozen=True)
 class _Table:
-    file: File
     role: dict[str, Column]
-    figures: list[_Figures]
+    nodes: list[str]
+    node_of: Indices
+    figures: list[Figures]
     facts: list[Column]
+    times: RowTimes | None
 
 
-def read_sheet(file: File, sheet: Sheet) -> Iterator[Reading]:
+class _Night(NamedTuple):
+    """One node's rows of one night, or all its rows in a table without dates."""
+
+    node: str
+    rows: Indices
+    at: float | None
+
+
+def read_sheet(file: File, sheet: Sheet, as_of: float) -> Iterator[Reading]:
     table = _classify_columns(file, sheet)
-    rows = len(sheet.columns[0].codes)
-    names, node_of = _labels(table.role.get("node"), rows, file.node)
-    NODES.check(len(names))
-    rows_of = np.bincount(node_of, minlength=len(names))
-    most_rows = max((count for name, count in zip(names, rows_of.tolist(), strict=True) if name), default=0)
-    METRICS.check(most_rows * len(table.figures))
+    rows = len(table.node_of)
+    if not rows:
+        return
+    seconds = _seconds(table, file)
+    # Rows after `as_of` or in the future are a series of their own, so that they replace no other row.
+    series_of = 2 * table.node_of + (seconds > min(as_of, time.time() + LARGEST_ZONE))
+    night_of = number_nights(seconds, series_of) if table.times else table.node_of
+    named = np.array(list(map(bool, table.nodes)))[table.node_of]
+    METRICS.check(np.bincount(night_of[named]).max(initial=0) * len(table.figures))
     devices, device_of = _devices(table.role.get("device"), rows)
-    keys, key_of = _keys(table, devices, device_of, node_of)
-    values = np.array([numbers[column.codes] for column, numbers, _ in table.figures])
-    values = values.reshape(len(table.figures), rows).T
+    values = np.array([figures.numbers[figures.column.codes] for figures in table.figures])
+    grid = Grid(table.figures, values.reshape(len(table.figures), rows).T, *_keys(table, devices, device_of, night_of))
+    measured = np.isfinite(grid.values)
+    if (nameless := ~named & measured[:, [not figures.outcomes for figures in table.figures]].any(axis=1)).any():
+        raise ValueError(f"row {nameless.argmax() + 1} below the header has a figure but no node")
+    counted = measured | _gaps(grid, measured, seconds) if table.times else measured
+    nights = list(_nights(table, night_of, series_of, seconds, np.where(counted, grid.key_of, -1)))
+    findings_in = findings_by_row(file, grid, table.times)
     facts = [(_SAME_ATTRIBUTE.get(plain(col.name), plain(col.name)), col.texts(), col.codes) for col in table.facts]
-    order = np.argsort(node_of, kind="stable")
+    is_outcome = np.array([bool(figures.outcomes) for figures in table.figures], dtype=bool)
     layouts: dict[bytes, tuple[str, ...]] = {}
-    for node, node_rows in zip(names, np.split(order, np.cumsum(rows_of)[:-1]), strict=False):
-        measured = np.isfinite(values[node_rows])
-        if not node and measured.any():
-            raise ValueError(f"row {node_rows[measured.any(axis=1)][0] + 1} below the header has a figure but no node")
-        if not node or node.lower() in _TOTALS or plain(node) in NODE_COLUMNS:  # the header again, after `cat *.csv`
-            continue
-        codes = key_of[node_rows][measured]
+    for node, own, at in nights:
+        cells = counted[own]
+        codes, numbers = grid.key_of[own][cells], np.where(measured[own], grid.values[own], np.nan)[cells]
+        if is_outcome.any():
+            codes, numbers = _with_worst_outcomes(codes, numbers, np.broadcast_to(is_outcome, cells.shape)[cells])
         if (layout := layouts.get(codes.tobytes())) is None:
-            layout = layouts[codes.tobytes()] = tuple(keys[code] for code in codes.tolist())
+            layout = layouts[codes.tobytes()] = tuple(grid.keys[code] for code in codes.tolist())
         attributes = [
             attribute
             for name, texts, fact_of in facts
-            for attribute in _attributes(node, name, texts, fact_of[node_rows], devices, device_of[node_rows])
+            for attribute in _attributes(node, name, texts, fact_of[own], devices, device_of[own])
         ]
-        findings = list(_row_findings(table, node, node_rows, values[node_rows], keys, key_of))
-        yield Reading(file, node, layout, values[node_rows][measured], findings, attributes)
+        yield Reading(file, node, layout, numbers, findings_in(node, own), attributes, measured_at=at)
+
+
+def _seconds(table: _Table, file: File) -> Floats:
+    """Each row's time. A row without a date joins its node's newest night, so that what it shows is not lost."""
+    if not table.times:
+        return np.zeros(len(table.node_of))
+    seconds, newest = table.times.seconds, np.zeros(len(table.nodes))
+    is_past = seconds <= time.time() + LARGEST_ZONE
+    np.maximum.at(newest, table.node_of[is_past], seconds[is_past])
+    return np.where(np.isfinite(seconds), seconds, np.where(newest, newest, file.modified_at())[table.node_of])
+
+
+def _gaps(grid: Grid, measured: Flags, seconds: Floats) -> Flags:
+    """The blank cells of what other rows measured on that day. No older night may fill them."""
+    if measured.all():
+        return ~measured
+    day_and_key = (seconds // DAY).astype(np.int64)[:, None] * len(grid.keys) + grid.key_of
+    return ~measured & np.isin(day_and_key, day_and_key[measured])
+
+
+def _nights(table: _Table, night_of: Indices, series_of: Indices, seconds: Floats, key_of: Indices) -> Iterator[_Night]:
+    """Each node's newest night, and the older ones that have a key which no newer one has."""
+    order = np.argsort(night_of, kind="stable")
+    series, seen = -1, np.zeros(key_of.max(initial=0) + 2, dtype=bool)  # the last is for -1, which is no key
+    for rows in np.split(order, np.flatnonzero(np.diff(night_of[order])) + 1):
+        node = table.nodes[table.node_of[rows[0]]]
+        if not node or node.lower() in _TOTALS or plain(node) in NODE_COLUMNS:  # the header again, after `cat *.csv`
+            continue
+        if not table.times:
+            yield _Night(node, rows, None)
+            continue
+        if is_newest := series != series_of[rows[0]]:
+            series, seen[:-1], seen[-1] = series_of[rows[0]], False, True
+        if is_newest or not seen[key_of[rows]].all():
+            seen[key_of[rows]] = True
+            yield _Night(node, rows, float(seconds[rows].max()))
+
+
+def _with_worst_outcomes(codes: Indices, numbers: Floats, is_outcome: Flags) -> tuple[Indices, Floats]:
+    """One value for each key of an outcome, which all the rows of a benchmark repeat."""
+    places = np.flatnonzero(is_outcome)[np.argsort(numbers[is_outcome], kind="stable")]
+    kept = np.concatenate([np.flatnonzero(~is_outcome), places[np.unique(codes[places], return_index=True)[1]]])
+    return codes[kept], numbers[kept]
 
 
 def _classify_columns(file: File, sheet: Sheet) -> _Table:
@@ -95,25 +160,39 @@ def _classify_columns(file: File, sheet: Sheet) -> _Table:
     role = {}
     for purpose, spellings in _ROLES.items():
         name = next((name for name in spellings if name in by_name), None)
-        if name and (name != "gpu" or any(map(_DEVICE.fullmatch, by_name[name].texts()))):  # else it holds the model
+        if name == "gpu" and not any(map(_DEVICE.fullmatch, by_name[name].texts())):  # it holds the model
+            continue
+        if name and not (name == "test" and any(map(is_plain_outcome, by_name[name].texts()))):
             role[purpose] = by_name.pop(name)
     if "metric" in role and "value" not in role:
         raise ValueError("it has a metric column but none named value")
+    nodes, node_of = _labels(role.get("node"), len(sheet.columns[0].codes), file.node)
+    NODES.check(len(nodes))
+    times = take_times(by_name, node_of, file.modified_at())
     figures, facts = [], []
     if "value" in role:
         figures.append(_figures(role["value"], numbers_in(role["value"], sheet.semicolons), role.get("metric")))
     for name, column in by_name.items():
         if _BOOKKEEPING.fullmatch(name):
             continue
-        if "metric" in role or ("/" not in name and ATTRIBUTE_NAME.fullmatch(name)):
+        is_fact = "/" not in name and ATTRIBUTE_NAME.fullmatch(name)
+        if not is_fact and (outcomes := outcomes_in(column)):
+            metric = Column(name, [outcome_key(column.name)], np.zeros_like(column.codes))
+            figures.append(Figures(column, outcomes.numbers, metric, outcomes.of_cell))
+            continue
+        if is_fact or ("metric" in role and not count_named(name)):
             facts.append(column)
             continue
         numbers = numbers_in(column, sheet.semicolons)
+        if _DURATION.search(name) and np.isinf(numbers).any():
+            numbers = np.where(np.isinf(numbers), durations_in(column), numbers)
         if "/" not in name and _is_text(column, numbers):
             facts.append(column)
         else:
             figures.append(_figures(column, numbers, None))
-    return _Table(file, role, figures, facts)
+    # In a list of nodes and their attributes, a date is not that of a test.
+    is_dated = times and any(np.isfinite(one.numbers).any() for one in figures)
+    return _Table(role, nodes, node_of, figures, facts, times if is_dated else None)
 
 
 def _is_text(column: Column, numbers: Floats) -> bool:
@@ -124,15 +203,21 @@ def _is_text(column: Column, numbers: Floats) -> bool:
 
 def _as_key(name: str) -> str:
     """A unit's slash is not the one between benchmark and metric: "Copy (GB/s)" becomes "Copy_GB_s"."""
-    return re.sub(r"[\s(\[]+", "_", re.sub(r"/(?=s(ec)?[)\]]?\Z)", "_", name)).rstrip(")]")
+    return re.sub(r"[\s(\[]+", "_", _PER.sub("_per_", _PER_SECOND.sub("_", name))).rstrip(")]")
 
 
-def _figures(column: Column, numbers: Floats, metric: Column | None) -> _Figures:
+def _figures(column: Column, numbers: Floats, metric: Column | None) -> Figures:
     name = column.name.strip()
     # Rules match BENCHMARK/METRIC case-sensitively, so keep its case unless that is only the header's style.
     if "/" not in _as_key(name) or name in (name.upper(), name.title(), name.capitalize()):
         name = name.lower()
-    return _Figures(column, numbers, metric or Column(name, [name], np.zeros_like(column.codes)))
+    if metric and np.isinf(numbers).any():  # the value of a metric such as `status` is a word
+        words = [
+            outcome_of(text, "outcome") if np.isinf(one) else ""
+            for text, one in zip(column.texts(), numbers, strict=True)
+        ]
+        numbers = np.where(np.array(words) == "pass", 1.0, numbers)
+    return Figures(column, numbers, metric or Column(name, [name], np.zeros_like(column.codes)))
 
 
 def _labels(column: Column | None, rows: int, otherwise: str = "") -> tuple[list[str], Indices]:
@@ -159,29 +244,35 @@ def _devices(column: Column | None, rows: int) -> tuple[list[tuple[str, int | No
 
 
 def _keys(
-    table: _Table, devices: list[tuple[str, int | None]], device_of: Indices, node_of: Indices
+    table: _Table, devices: list[tuple[str, int | None]], device_of: Indices, night_of: Indices
 ) -> tuple[list[str], Indices]:
     """The distinct keys, and each cell's index into them, by [row, figure]."""
-    benchmarks, benchmark_of = _labels(table.role.get("benchmark"), len(node_of))
-    keys: list[str] = []
-    key_of = np.empty((len(node_of), len(table.figures)), dtype=np.intp)
+    benchmarks, benchmark_of = _labels(table.role.get("benchmark"), len(night_of))
+    code_of = numbering()
+    key_of = np.empty((len(night_of), len(table.figures)), dtype=np.intp)
     for number, figures in enumerate(table.figures):
-        metrics, metric_of = _labels(figures.metric, len(node_of))
+        metrics, metric_of = _labels(figures.metric, len(night_of))
+        metrics = list(map(_as_key, metrics))
+        # Beside a metric column, an outcome or a count belongs to that metric's benchmark.
+        if number and "metric" in table.role:
+            tested, metric_of = _labels(table.role["metric"], len(night_of))
+            owners = (_as_key(name).rpartition("/") for name in tested)
+            metrics = [f"{folder}/{metrics[0]}" if folder else f"{name}_{metrics[0]}" for folder, _, name in owners]
         combined = (metric_of * len(benchmarks) + benchmark_of) * len(devices) + device_of
         _, first_rows, codes = np.unique(combined, return_index=True, return_inverse=True)
-        key_of[:, number] = codes + len(keys)
         # Sample numbers follow the benchmark's name, so a repeated metric without one serves as its own benchmark.
-        metrics = list(map(_as_key, metrics))
-        nameless = not all("/" in metric for metric in metrics if metric)
-        cells = (codes * (node_of.max(initial=0) + 1) + node_of)[np.isfinite(figures.numbers)[figures.column.codes]]
+        nameless = not figures.outcomes and not all("/" in metric for metric in metrics if metric)
+        cells = (codes * (night_of.max(initial=0) + 1) + night_of)[np.isfinite(figures.numbers)[figures.column.codes]]
         repeated = nameless and len(np.unique(cells)) < len(cells)
+        keys = []
         for row in first_rows.tolist():
             spelt = "/".join(filter(None, [benchmarks[benchmark_of[row]], metrics[metric_of[row]] or "value"]))
             benchmark, _, metric = spelt.rpartition("/")
             benchmark = benchmark or (metric if repeated else "")
             prefix, rank = devices[device_of[row]]
             keys.append(f"{benchmark}{'/' * bool(benchmark)}{prefix}{metric}{'' if rank is None else f':{rank}'}")
-    return keys, key_of
+        key_of[:, number] = numbers_of(keys, code_of)[codes]
+    return list(code_of), key_of
 
 
 def _attributes(
@@ -199,28 +290,3 @@ def _attributes(
             key = parse_key(prefix)
             place = (key.device, key.device_kind) if rank is None else (rank, ranked_device_kind(""))
             yield Attribute(node, name, stated.pop(), *place)
-
-
-def _row_findings(
-    table: _Table, node: str, rows: Indices, values: Floats, keys: list[str], key_of: Indices
-) -> Iterator[Finding]:
-    def finding(check: str, severity: Severity, row: int, what: str) -> Finding:
-        message = f"{table.file.name}, row {row + 1} below the header: {what}"
-        action = "Correct the table, or repeat the benchmark."
-        return Finding(node=node, check=check, severity=severity, message=message, action=action)
-
-    for index, number in np.argwhere(np.isinf(values))[:1].tolist():
-        column, row = table.figures[number].column, int(rows[index])
-        cell = str(column.cells[column.codes[row]])[:80]
-        yield finding("evidence", "unknown", row, f"{cell!r} in column {column.name.strip()} is not a number")
-    if status := table.role.get("status"):
-        failed = [code for code in np.unique(status.codes[rows]) if _FAILED.fullmatch(str(status.cells[code]).strip())]
-        is_long = table.figures and table.role.keys() & {"benchmark", "metric"}
-        first_rows: dict[tuple[str | None, str | None, int | None], int] = {}
-        for row in rows[np.isin(status.codes[rows], failed)].tolist():
-            # A row that names its benchmark fails only that one, so that a run of another cannot clear the failure.
-            key = parse_key(keys[key_of[row, 0]] if is_long else "")
-            first_rows.setdefault((key.benchmark or None, key.device_kind, key.device), row)
-        for (benchmark, kind, device), row in first_rows.items():
-            failure = finding("benchmark", "fail", row, f"its status is {str(status.cells[status.codes[row]]).strip()}")
-            yield replace(failure, benchmark=benchmark, device_kind=kind, device=device)

@@ -21,6 +21,8 @@ _DELIMITERS = ",;\t|"
 _BLANKS = {"", "-", "na", "n/a", "nan", "null", "none"}
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?")
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([,.'\s][0-9]{3})+([.,][0-9]+)?")
+_CLOCK_DURATION = re.compile(r"(?:([0-9]+)-)?(?:([0-9]+):)?([0-9]+):([0-9]{2}(?:\.[0-9]+)?)")
+_SPELT_DURATION = re.compile(r"(?:([0-9]+)d ?)?(?:([0-9]+)h ?)?(?:([0-9]+)m(?:in)? ?)?(?:([0-9]+(?:\.[0-9]+)?) ?s)?")
 
 
 class Column(NamedTuple):
@@ -62,6 +64,10 @@ class Sheet(NamedTuple):
 
 def _text_of(cell: Any) -> str:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip().strip('"')
+
+
+def is_blank(cell: object) -> bool:
+    return str(cell).strip().lower() in _BLANKS
 
 
 def is_header(cells: Sequence[object]) -> bool:
@@ -196,6 +202,17 @@ def numbers_in(column: Column, semicolons: bool) -> Floats:
             "decimal mark and no thousands separator"
         )
     return np.array([_number(text.replace(",", ".")) for text in texts], dtype=np.float64)
+
+
+def durations_in(column: Column) -> Floats:
+    """Seconds per distinct cell, for times such as Slurm's 1-02:03:04 and the shell's 2m3.5s. Else as `numbers_in`."""
+
+    def seconds(text: str) -> float:
+        if not text or not (found := _CLOCK_DURATION.fullmatch(text) or _SPELT_DURATION.fullmatch(text)):
+            return _number(text)
+        return sum(float(part) * unit for part, unit in zip(found.groups("0"), (86400, 3600, 60, 1), strict=True))
+
+    return np.array(list(map(seconds, column.texts())), dtype=np.float64)
 
 
 def _has_decimal_point(text: str) -> bool:
