@@ -34,7 +34,7 @@ class Digests(NamedTuple):
         """Raises ValueError."""
         try:
             digests: Digests = builder(Digests)(json.loads(text))
-        except (TypeError, RecursionError) as error:
+        except (TypeError, ValueError, RecursionError) as error:
             raise ValueError(f"damaged digests: {error}") from error
         if not digests.names or len(digests.values) % (_DIGITS * len(digests.names)):
             raise ValueError("damaged digests: their number does not fit their names")
