@@ -122,17 +122,17 @@ def collect(run: Run) -> None:
     if stored and run.change:
         sources = config.sources if run.past_time or run.change.at < run.as_of else []  # none is newer than now
         named = config.model_copy(update={"nodes": run.change.nodes, "verify": None, "sources": sources})
-        fleet = only_nodes(dated_by(read_arrivals(named, launched.files), run.past_time), run.change.nodes)
+        fleet = only_nodes(read_arrivals(named, launched.files, past_time=run.past_time), run.change.nodes)
         fleet = only_evidence(fleet, lambda item: item.node is not None and stored.cutoff.counts(item))
         busy = [_not_tested(node, why) for node, why in launched.left_out.items()]
         fleet = replace(fleet, findings=[*(finding for finding in fleet.findings if finding.node), *busy])
     elif stored and (run.carry_over or config.verified_nodes):
-        tonight = dated_by(read_arrivals(config, launched.files, still_expected(stored.state, config)), run.past_time)
+        tonight = read_arrivals(config, launched.files, still_expected(stored.state, config), run.past_time)
         fleet, run.attendance = carry_over(
             tonight, stored.evidence.latest(), config, stored.cutoff, launched.left_out, any_age=not run.carry_over
         )
     else:
-        fleet = dated_by(read_arrivals(config, launched.files), run.past_time)
+        fleet = read_arrivals(config, launched.files, past_time=run.past_time)
     run.fleet = fleet
     if stored:
         stored.record_failures(fleet)
