@@ -15,6 +15,7 @@ from fleetvet.collect.collection import collect as read_files
 from fleetvet.diagnose.before_after import Figure, diagnose_change
 from fleetvet.diagnose.diagnosis import Diagnosis
 from fleetvet.diagnose.diagnosis import diagnose as diagnose_fleet
+from fleetvet.diagnose.digests import usual_seed
 from fleetvet.diagnose.inputs import Inputs
 from fleetvet.diagnose.past import Past
 from fleetvet.diagnose.proposal import propose_baseline
@@ -113,7 +114,9 @@ def verify(run: Run) -> None:
     def record(path: str) -> None:
         stored.record_failures(dated_by(read_files([path]), run.past_time))
 
-    jobs, out = jobs_for(run.config, stored.state, run.change), Path(run.config.out, "verify", stored.folder.run)
+    # A changed node gets its peers' last seed, so that their digests can outvote it.
+    seed = usual_seed(stored.evidence.peers_of(run.change.nodes)) if run.change else None
+    jobs, out = jobs_for(run.config, stored.state, run.change, seed), Path(run.config.out, "verify", stored.folder.run)
     run.launched = verify_nodes(run.config, jobs, run.on_worker, out, catalogue.carried(record))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from fleetvet.diagnose.broken_rules import held_by_rules, rule_findings
 from fleetvet.diagnose.counters import judge_counters
+from fleetvet.diagnose.digests import digest_findings
 from fleetvet.diagnose.folding import fold_overlaps
 from fleetvet.diagnose.group_runs import judge_group_runs
 from fleetvet.diagnose.health import proved_correct, reported_findings
@@ -62,6 +63,7 @@ def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagn
         *required_findings(fleet, config.require, together.took_part),
         *lacking_beside_peers(fleet, all_groups, together.took_part),
         *partly_verified(fleet),
+        *digest_findings(fleet, past.failing),
     ]
 
     outcomes = apply_rules(inputs.rules.diagnosis, fleet, _for_rules(fleet, groups, baselines))
