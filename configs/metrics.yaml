@@ -37,7 +37,7 @@
 - {better: higher, pattern: '(tok(en)?|sample|im(age|g)|(^|[/_])it|iter|seq|req|flop|msg|[a-z][a-rt-z]s|[kmgt]i?b(ytes?|its?)?)_(s|sec)$'}
 - {better: lower, pattern: '(wall|run|exec|step|iter|epoch|train(ing)?|total|cpu|gpu|real|kernel|batch|elapsed|response|compute|solve)-?time[^/]*$|latenc(y|ies)[^/]*$'}
 - {better: lower, pattern: '(^|[/_-])(time|wall|took|secs?|msecs?|nsecs?|millis(econds)?|(micro|nano)seconds|µs|delay|rtt|ttft|tpot|itl|makespan|slowdown)([-_][^/]*)?$|(^|[/_])s_per_[^/]+$'}
-- {better: higher, pattern: '(^|[/_-])([kmgtp]?flop|[kmgt]ops|[tisr]ps|[gmt]bits?|goodput|tput|thru?put|speedup|mfu|hfu|rmax|triad|gups|hashrate)([-_][^/]*)?$|(^|[/_-])(tf|gf|perf|performance|efficiency|score)$'}
+- {better: higher, pattern: '(^|[/_-])([kmgtp]?flop|[kmgt]ops|[tisr]ps|[gmt]bits?|goodput|tput|thru?put|speedup|mfu|hfu|rmax|triad|gups|hashrate)([-_][^/]*)?$|(^|[/_-])(tf|gf|perf|performance|efficiency)$'}
 
 # Parts.
 - {part: host transfers, pattern: '^nvbandwidth/host_device'}

@@ -109,7 +109,7 @@ def test_our_own_verdicts_are_no_evidence_but_a_sites_are(tmp_path):
 
 
 FASTER = ["tokens/s", "Tokens/sec/GPU", "img/s", "it/s", "samples_per_sec", "TokensPerSecond", "ns/day", "MFU", "tps"]
-FASTER += ["GFLOP/s", "hpl_score", "Triad (MB/s)", "steps/min"]
+FASTER += ["GFLOP/s", "hpl_rmax", "Triad (MB/s)", "steps/min"]
 SLOWER = ["wall_clock", "Wall Clock (s)", "walltime", "s/it", "ms/step", "sec/epoch", "epoch_secs", "TTFT", "StepTime"]
 
 
@@ -157,3 +157,8 @@ def test_json_lines_with_comments_or_as_an_array(tmp_path, name, text):
 def test_a_broken_array_is_refused_with_the_cause(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, text, "mine.json")
+
+
+def test_a_statistic_is_no_unit_and_a_row_of_totals_no_node(tmp_path):
+    result = read(tmp_path, "date,node,latency/min\n2026-03-01,n1,3\nTotal,,3\n")
+    assert (result.fleet.nodes, result.figures("n1")) == (["n1"], {"latency/min": 3})

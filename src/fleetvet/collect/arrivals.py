@@ -41,7 +41,7 @@ def read_arrivals(
         has_archive = any(map(ARCHIVE.search, sources))  # it is unpacked on this machine, where no worker sees it
         with on_cluster(None if has_archive else config.dask, [*sources, *verified]):
             expected, as_of = [*nodes, *also_expected], past_time.timestamp() if past_time else None
-            fleet = collect([*sources, *verified], expected, config.not_evidence, as_of=as_of, own_tests=verified)
+            fleet = collect([*sources, *verified], expected, config.not_evidence, as_of=as_of)
     fleet = _with_configured_attributes(dated_by(fleet, past_time), config)
     fleet = replace(fleet, findings=[*fleet.findings, *stale_findings(fleet, config.max_age)])
     return _as_on_the_nodes(fleet, copies, {*nodes, *also_expected}) if copies else fleet

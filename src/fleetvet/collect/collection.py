@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from tempfile import TemporaryDirectory
 
-from fleetvet.collect.dating import future_findings, is_future, made_just_now, undated
+from fleetvet.collect.dating import future_findings, is_future, undated
 from fleetvet.collect.entry import Entry
 from fleetvet.collect.leftovers import is_by_product
 from fleetvet.collect.merge import merge
@@ -24,7 +24,7 @@ from fleetvet.records import Finding, counted
 from fleetvet.support import progress
 from fleetvet.support.errors import InputError
 from fleetvet.support.parallel import compute
-from fleetvet.support.urls import absolute, redact
+from fleetvet.support.urls import redact
 
 MOST_LISTED = 10
 
@@ -35,9 +35,8 @@ def collect(
     skip: Collection[str] = (),
     readers: Sequence[Reader] = READERS,
     as_of: float | None = None,
-    own_tests: Collection[str] = (),
 ) -> Fleet:
-    """Of several nights in one folder or table, the last up to `as_of` counts. `own_tests` are among the sources."""
+    """Of several nights in one folder or table, the last up to `as_of` counts."""
     if as_of:
         readers = [table.as_of(as_of) if reader.name == table.READER.name else reader for reader in readers]
     progress.begin("Reading results")
@@ -50,7 +49,6 @@ def collect(
     if archives:
         entries = [_with_archive_path(entry, archives) for entry in entries]
     now = max(time.time(), as_of or 0)
-    entries = made_just_now(entries, set(map(absolute, own_tests)), now)
     entries = with_newest_nights(entries, now, as_of or math.inf)
     if future := [entry for entry in entries if is_future(entry, now)]:
         entries = [undated(entry) if is_future(entry, now) else entry for entry in entries]

@@ -3,13 +3,13 @@
 import re
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
 from functools import lru_cache
 from math import ceil
 
-from fleetvet.collect.entry import Entry
+from fleetvet.collect.entry import Entry, dated_identities
 from fleetvet.collect.files import File
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.incidents import time_at
@@ -51,20 +51,13 @@ def measured_at(file: File, stated: float | None) -> float:
     return stated
 
 
-def made_just_now(entries: list[Entry], paths: Collection[str], now: float) -> list[Entry]:
-    """The results of this run's own tests are from now, whatever the node's clock says."""
-    return [
-        entry.at(now) if entry.evidence.measured_at > now and entry.evidence.path.partition("#")[0] in paths else entry
-        for entry in entries
-    ]
-
-
 def is_future(entry: Entry, now: float) -> bool:
     return entry.evidence.measured_at > now + CLOCK_SKEW
 
 
 def undated(entry: Entry) -> Entry:
-    return entry.at(UNDATED)._replace(run=f"{entry.run}#undated")
+    evidence, facts = entry.evidence._replace(measured_at=UNDATED), dated_identities(entry.attributes, UNDATED)
+    return entry._replace(evidence=evidence, attributes=facts, run=f"{entry.run}#undated")
 
 
 def future_findings(fleet: Fleet, future: list[Entry]) -> Iterator[Finding]:

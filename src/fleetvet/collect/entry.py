@@ -27,11 +27,6 @@ class Entry(NamedTuple):
         """The key of each value."""
         return self.keys if self.places is None else [self.keys[place] for place in self.places.tolist()]
 
-    def at(self, seconds: float) -> "Entry":
-        """The same, measured at another time."""
-        facts = dated_identities(self.attributes, seconds)
-        return self._replace(evidence=self.evidence._replace(measured_at=seconds), attributes=facts, stated_time=None)
-
 
 def dated_identities(facts: Sequence[Attribute], seconds: float) -> Sequence[Attribute]:
     return facts and [fact._replace(measured_at=seconds) if fact.name in IDENTITIES else fact for fact in facts]

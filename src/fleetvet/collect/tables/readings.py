@@ -41,7 +41,7 @@ _DURATION = re.compile(r"elapsed|wall|duration|took|real|(run|step|epoch|total|t
 # The slash of a unit, as in tokens/s/GPU and ms/step.
 _PER_SECOND = re.compile(r"/(?=s(ec)?[)\]]?\Z)")
 _PER = re.compile(
-    r"(?<=[a-z]) ?/ ?(?=(s|sec|second|min|minute|h|hr|hour|day)([)\]/ ]|\Z))"
+    r"(?<=[a-z]) ?/ ?(?=(s|sec|second)([)\]/ ]|\Z))|(?<=s)/(?=(min|minute|h|hr|hour|day)[)\]]?\Z)"
     r"|(?:(?<=[^a-z]s)|(?<=\As)|(?<=[^a-z][mnuµ]s)|(?<=\A[mnuµ]s)|(?<=sec)|(?<=seconds))"
     r"/(?=(it|iter|iteration|step|batch|token|epoch|op|sample|image|gpu|node)[)\]]?\Z)",
     re.IGNORECASE,
@@ -125,21 +125,18 @@ def _gaps(grid: Grid, measured: Flags, seconds: Floats) -> Flags:
 
 
 def _nights(table: _Table, night_of: Indices, series_of: Indices, seconds: Floats, key_of: Indices) -> Iterator[_Night]:
-    """Each node's newest night, and the older ones that have a key which no newer one has."""
+    """Each node's newest night, and the older ones that have a key which no newer one has. -1 is no key."""
     order = np.argsort(night_of, kind="stable")
-    series, seen = -1, np.zeros(key_of.max(initial=0) + 2, dtype=bool)  # the last is for -1, which is no key
+    if table.times:
+        series_and_key = series_of[order, None] * (key_of.max(initial=0) + 2) + key_of[order] + 1
+        firsts = np.unique(series_and_key, return_index=True)[1]
+        needed = order[firsts[key_of[order].ravel()[firsts] >= 0] // key_of.shape[1]]
+        newest = order[np.unique(series_of[order], return_index=True)[1]]
+        order = order[np.isin(night_of[order], night_of[np.concatenate([needed, newest])])]
     for rows in np.split(order, np.flatnonzero(np.diff(night_of[order])) + 1):
         node = table.nodes[table.node_of[rows[0]]]
-        if not node or node.lower() in _TOTALS or plain(node) in NODE_COLUMNS:  # the header again, after `cat *.csv`
-            continue
-        if not table.times:
-            yield _Night(node, rows, None)
-            continue
-        if is_newest := series != series_of[rows[0]]:
-            series, seen[:-1], seen[-1] = series_of[rows[0]], False, True
-        if is_newest or not seen[key_of[rows]].all():
-            seen[key_of[rows]] = True
-            yield _Night(node, rows, float(seconds[rows].max()))
+        if node and node.lower() not in _TOTALS and plain(node) not in NODE_COLUMNS:  # or the header, after `cat *.csv`
+            yield _Night(node, rows, float(seconds[rows].max()) if table.times else None)
 
 
 def _with_worst_outcomes(codes: Indices, numbers: Floats, is_outcome: Flags) -> tuple[Indices, Floats]:
@@ -168,6 +165,10 @@ def _classify_columns(file: File, sheet: Sheet) -> _Table:
         raise ValueError("it has a metric column but none named value")
     nodes, node_of = _labels(role.get("node"), len(sheet.columns[0].codes), file.node)
     NODES.check(len(nodes))
+    if (first := sheet.columns[0]) is not role.get("node") and "node" in role:  # a row of totals is named in it
+        is_total = np.array([text.lower() in _TOTALS for text in first.texts()], dtype=bool)[first.codes]
+        node_of = np.where(is_total & (np.array(nodes, dtype=object) == "")[node_of], len(nodes), node_of)
+        nodes.append("total")
     times = take_times(by_name, node_of, file.modified_at())
     figures, facts = [], []
     if "value" in role:
