@@ -16,7 +16,7 @@ from fleetvet.model.faults import LIFETIME_ERRORS
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.keys import GPU_COUNT
 from fleetvet.model.matrix import Cells
-from fleetvet.model.states import has_lost_gpus
+from fleetvet.model.states import has_lost_gpus, rating_of
 from fleetvet.records import Finding, on_device
 from fleetvet.support.arrays import Floats, Indices
 
@@ -148,16 +148,8 @@ def _in_hours(seconds: float) -> str:
 
 
 def _lost_gpus(fleet: Fleet, now: _Counter, before: _Look) -> Iterator[Finding]:
-    fault = catalogue.table("state")["gpu_missing"]
     for cell in np.flatnonzero(now.cells.values < before.counts).tolist():
         if has_lost_gpus(count := now.cells.values[cell], usual := float(before.counts[cell])):
-            yield fleet.finding_at(
-                int(now.cells.rows[cell]),
-                int(now.cells.columns[cell]),
-                check="health",
-                severity=fault.severity,
-                part=fault.part,
-                reference=usual,
-                message=f"it has {count:g} GPUs, and had {usual:g} at the last look",
-                action=fault.action,
-            )
+            row, column = int(now.cells.rows[cell]), int(now.cells.columns[cell])
+            message = f"it lists {count:g} GPUs, and had {usual:g} at the last look"
+            yield fleet.finding_at(row, column, message=message, reference=usual, **rating_of("gpu_missing"))

@@ -1,5 +1,6 @@
 """The readings of a device that are a fault, whichever tool took them. The bare verifier imports this."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -24,19 +25,18 @@ _BAD = frozenset(BAD_COUNTERS + BAD_FLAGS)
 # By the number of an nvmlDeviceGpuRecoveryAction_t. Any other but 0 is gpu_needs_recovery.
 RECOVERY_ACTIONS = {"gpu_needs_reset": (1, 4, 6), "gpu_needs_reboot": (2, 7)}
 MEMORY_TOLERANCE = 0.03  # drivers differ in how much they reserve
+AWAITS_MANAGER = "awaits_manager"  # ends the metric of a finding about a port, in place of "rate"
 
 
-def state_finding(name: str, message: str, gpu: int | None = None, table: str = "state", **more: Any) -> Finding:
-    """A finding that the catalogue's entry of this name rates."""
-    fault = catalogue.table(table)[name]
-    rated: dict[str, Any] = {"severity": fault.severity, "action": fault.action, "part": fault.part}
-    about: dict[str, Any] = {
-        "node": None,
-        "check": "health",
-        "device": gpu,
-        "device_kind": None if gpu is None else "gpu",
-    }
-    return Finding(message=message, **about | rated | more)
+def rating_of(name: str) -> dict[str, Any]:
+    """The fields of a finding that the catalogue's entry of this name decides."""
+    fault = catalogue.table("state")[name]
+    return {"check": "health", "severity": fault.severity, "action": fault.action, "part": fault.part}
+
+
+def state_finding(name: str, message: str, gpu: int | None = None, **more: Any) -> Finding:
+    about: dict[str, Any] = {"node": None, "device": gpu, "device_kind": None if gpu is None else "gpu"}
+    return Finding(message=message, **rating_of(name) | about | more)
 
 
 def gpu_finding(name: str, gpu: int | None, detail: str = "", label: str = "", **more: Any) -> Finding:
@@ -57,5 +57,10 @@ def counter_findings(
 
 
 def has_lost_gpus(count: float, usual: float) -> bool:
-    """Half or a quarter of the usual number may be another model of node, or what one job is allowed to see."""
-    return 0 < count < usual and bool(usual % count)
+    """Half of the usual number or fewer may be another model of node, or what one job is allowed to see."""
+    return usual / 2 < count < usual
+
+
+def takes_bridge(model: str) -> bool:
+    """A card's NVLinks are inactive unless a bridge is fitted. Only its name tells a card from a module on a board."""
+    return bool(re.search(r"PCI[eE]|NVL\b|RTX|GeForce|Quadro|TITAN|\bA[34]0\b", model))

@@ -26,12 +26,13 @@ _KERNEL_LINE = re.compile(
 )
 _NVIDIA_SMI_FIELD = (
     r"(?:driver_version|vbios_version|pci\.bus_id"
-    r"|(?:temperature|ecc|pcie|clocks\w*|power|memory|utilization|remapped_rows)\.\w)"
+    r"|gpu_recovery_action"
+    r"|(?:temperature|ecc|pcie|clocks\w*|power|memory|utilization|remapped_rows|retired_pages|fabric|inforom)\.\w)"
 )
 # The CSV header as printed, or as a spreadsheet saves it. Only an error count is recognised as the first column.
 _NVIDIA_SMI_HEADER = re.compile(
     rf'(?i)(?:[^\n]*\n){{0,4}}?[ "]*+(?:(?:[\w.]++(?: \[[^\n,;\]]*\])?[ "]*+[,;\t][ "]*+)+{_NVIDIA_SMI_FIELD}'
-    r"|ecc\.errors\.|remapped_rows\.)"
+    r"|ecc\.errors\.|remapped_rows\.|gpu_recovery_action)"
 )
 
 # By tool: the tests that recognise its output. Its parser is the module of that name, imported only when needed.
@@ -45,20 +46,42 @@ _FORMATS: dict[str, list[Callable[[str], object]]] = {
     "gpu-burn": [_has("%  proc'd:", "Burning for ", "Using compare file"), _fits(r"Tested \d+ GPUs:")],
     "perftest": [
         _has(" BW Test", " Latency Test\n", "#bytes "),
-        _has("Waiting for client to connect", "Unable to init the socket connection"),
+        _has("Waiting for client to connect", "Unable to init the socket connection", "Couldn't allocate MR"),
     ],
     "fio": [_fits(r'"fio version"\s*:')],
-    "nvidia-smi": [_has("<nvidia_smi_log"), _NVIDIA_SMI_HEADER.match],
+    "nvidia-smi": [
+        _has("<nvidia_smi_log", "==NVSMI LOG==", "\nAttached GPUs  ", "| NVIDIA-SMI "),
+        _has("Unable to determine the device handle", "infoROM is corrupted at gpu"),
+        _NVIDIA_SMI_HEADER.match,
+    ],
+    "nvlink": [
+        _has("|  NvLink Link Status", "| NVLINK Error Counts"),
+        _fits(r"\(UUID: [^\s)]*\)\s+(?:Link \d+:|NVML: Unable to retrieve N)"),
+    ],
+    "dcgm-exporter": [_fits(r"DCGM_(?:FI|EXP)_\w+\{"), _has("# HELP DCGM_FI_")],
+    "amd-smi": [
+        _has("| AMD-SMI "),
+        _fits(
+            r'"gpu": ?\d+,\s*"(?:bdf"|(?:asic|bus|usage|power\w*|ecc\w*|pcie|temperature|mem_usage|vram|limit)": ?\{)'
+        ),
+        _fits(r"GPU(?:: \d+ *\n +[A-Z_]+:|  [A-Z_% ]{0,200}(?:GPU_T|_ECC|VRAM_USED|PCIE_REPLAY))"),
+        _fits(r"gpu,[\w,]{0,2000}(?:market_name|correctable_count|gpu_bdf|replay_count|double_bit_ecc|gfx_activity)"),
+    ],
     "rocm-smi": [_fits(r'"card\d+"\s*:\s*\{')],
-    "ibstat": [_fits(r"CA:? '[^'\n]+'\s")],
+    "ibstat": [_fits(r"CA:? '[^'\n]+'\s"), _has("Infiniband device '")],
+    "sysfs": [_fits(r"/infiniband/[^/\n]+/ports/\d+/[\w/]+:"), _has("_err_count:ue: ", "/pcie_replay_count:")],
     KERNEL_LOG: [_has("NVRM: ", "SXid (PCI", "Linux version ")],
 }
+_GPU_LIST = _fits(r" \(UUID: GPU-[^\s)]*\)")
 _CRASHES = ("command not found", "Segmentation fault", "(core dumped)", "CANCELLED AT ")
 
 
 def tools_in(raw: str, text: str) -> list[str]:
     """`text` is `clean(raw)`. A kernel log may be recognisable only by its time stamps."""
     tools = [tool for tool, signs in _FORMATS.items() if any(sign(text) for sign in signs)]
+    # gpu-burn and nvidia-smi nvlink print the list of nvidia-smi -L too.
+    if {"gpu-burn", "nvlink", "nvidia-smi"}.isdisjoint(tools) and _GPU_LIST(text):
+        tools.append("nvidia-smi")
     return tools or [KERNEL_LOG] * bool(_KERNEL_LINE.match(raw))
 
 

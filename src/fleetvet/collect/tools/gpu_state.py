@@ -1,13 +1,23 @@
-"""What the smi tools say of a node's GPUs, and what is wrong with that."""
+"""What is wrong with a node's GPUs, whichever tool and form described them."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 
+from fleetvet.collect.tools.gpu_fields import (
+    CORRUPT_INFOROM,
+    INFOROM,
+    LOST,
+    MIG,
+    RESET_REQUIRED,
+    SENSOR,
+    TEMPERATURE,
+    WIDEST_LINK,
+    Gpu,
+)
 from fleetvet.collect.tools.parsed import Parsed
-from fleetvet.model.faults import counter_findings
-from fleetvet.model.keys import INVENTORY, spell_key
-from fleetvet.records import sku_attribute
+from fleetvet.model.keys import ECC_ENABLED, GPU_COUNT, GPU_MEMORY, INVENTORY, PCIE_GENERATION, PCIE_WIDTH, spell_key
+from fleetvet.model.states import BAD_FLAGS, MEMORY_TOLERANCE, counter_findings, gpu_finding, state_finding
+from fleetvet.records import Finding, sku_attribute
 from fleetvet.support.limits import DEVICES
 
 # Paths in nvidia-smi's XML, which SuperBench's inventory keeps too. The error counters' names vary by generation.
@@ -26,69 +36,93 @@ XML_UNCORRECTED = (
     "sram_uncorrectable_secded",
 )
 
-_NUMBER = re.compile(r"\d+(?:\.\d+)?")
-_TRUTHS = {"yes": 1.0, "no": 0.0}
+_NOT_STORED = frozenset((*BAD_FLAGS, WIDEST_LINK, MIG, PCIE_WIDTH))
+_ONE_SHORT_OF_A_BOARD = (7, 15)
+_ADDRESS = re.compile(r"[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}(?=\.)", re.IGNORECASE)
 
 
-@dataclass
-class Gpu:
-    number: int
-    facts: dict[str, str | None] = field(default_factory=dict)  # model, pci_address, uuid, serial, firmware
-    readings: dict[str, float | None] = field(default_factory=dict)  # named as in fleetvet.model.faults
-    link_width: float | None = None
-    widest_link: float | None = None
-    slowdowns: list[str] = field(default_factory=list)
-    trouble: str | None = None  # why it is of no use until it is reset or replaced
-    mig: bool = False
-
-
-def known(text: object) -> str | None:
-    """None for N/A, [Not Supported] and the like."""
-    words = "" if text is None else str(text).strip()
-    return None if not words or words[0] == "[" or words.lower() in ("n/a", "not supported", "unknown") else words
-
-
-def number_in(text: object) -> float | None:
-    words = known(text) or ""
-    return float(found[0]) if (found := _NUMBER.match(words)) else _TRUTHS.get(words.lower())
-
-
-def total(*texts: object) -> float | None:
-    numbers = [number for number in map(number_in, texts) if number is not None]
-    return sum(numbers) if numbers else None
-
-
-def report(run: Parsed, gpus: Sequence[Gpu]) -> Parsed:
+def report(run: Parsed, gpus: Sequence[Gpu], lists_all: bool = True) -> Parsed:
+    """Without `lists_all`, the node may have more GPUs than these."""
     if not gpus:
         raise ValueError("it lists no GPU")
     DEVICES.check(len(gpus))
-    run.measure("gpu_count", len(gpus))
-    if all(models := [gpu.facts.get("model") or "" for gpu in gpus]):
-        run.attributes.append(sku_attribute("", models, "", any(gpu.mig for gpu in gpus))._replace(name="gpus"))
+    if lists_all:
+        _count(run, gpus)
     for gpu in gpus:
         for name, value in gpu.facts.items():
-            run.state(name, value and (value[-12:].lower() if name == "pci_address" else value), gpu.number)
+            run.state(name, value[-12:].lower() if name == "pci_address" else value, gpu.number)
         for metric, reading in gpu.readings.items():
-            if reading is not None:
+            if metric not in _NOT_STORED:
                 run.measure(metric, reading, gpu.number, INVENTORY)
-        if gpu.link_width:
-            run.measure("pcie_width", gpu.link_width, gpu.number)
-        _judge(run, gpu, gpus)
+        if width := gpu.readings.get(PCIE_WIDTH):
+            run.measure(PCIE_WIDTH, width, gpu.number)
+        run.findings += faults_of(gpu, run.benchmark)
+    run.findings += _unlike_the_others(gpus, run.benchmark)
     return run
 
 
-def _judge(run: Parsed, gpu: Gpu, gpus: Sequence[Gpu]) -> None:
-    name = f"GPU {gpu.number}"
-    run.findings += counter_findings(gpu.readings, gpu.number, INVENTORY, run.benchmark)
-    if gpu.trouble:
-        action = "Drain the node and reset the GPU; replace it if that does not help."
-        run.find("health", "fail", f"{name} {gpu.trouble}", action, gpu.number)
-    if gpu.slowdowns:
-        message = f"{name} is slowed down by its hardware: {', '.join(gpu.slowdowns)}"
-        run.find("health", "warn", message, "Check the node's cooling and power supply.", gpu.number)
-    # An idle PCIe link drops to a lower generation but keeps its width, so only the width is checked.
-    alike = (other.link_width or 0 for other in gpus if other.facts.get("model") == gpu.facts.get("model"))
-    if gpu.link_width and gpu.link_width < (widest := gpu.widest_link or max(alike)):
-        message = f"{name} has a narrow PCIe link: x{gpu.link_width:g} of x{widest:g}"
-        about = {"metric": spell_key(run.benchmark, "pcie_width"), "value": gpu.link_width, "reference": widest}
-        run.find("health", "warn", message, "Reseat the GPU, and check its riser and slot.", gpu.number, **about)
+def _count(run: Parsed, gpus: Sequence[Gpu]) -> None:
+    run.measure(GPU_COUNT, len(gpus))
+    if all(models := [gpu.facts.get("model", "") for gpu in gpus]):
+        mig = any(gpu.readings.get(MIG) for gpu in gpus)
+        run.attributes.append(sku_attribute("", models, "", mig)._replace(name="gpus"))
+    if len(gpus) in _ONE_SHORT_OF_A_BOARD:
+        message = f"{run.tool} lists {len(gpus)} GPUs, one fewer than a board holds"
+        metric = spell_key(run.benchmark, GPU_COUNT)
+        run.findings.append(
+            state_finding("gpu_count_odd", message, benchmark=run.benchmark, metric=metric, value=len(gpus))
+        )
+
+
+def faults_of(gpu: Gpu, benchmark: str) -> Iterator[Finding]:
+    """What one GPU shows by itself."""
+    readings = gpu.readings
+    if readings.get("gpu_power_brake") or readings.get("gpu_thermal_slowdown"):  # each also sets the general flag
+        readings = readings | {"gpu_hardware_slowdown": 0}
+    if gpu.errors:
+        errors = {what: error for what, error in gpu.errors.items() if what != INFOROM and error != CORRUPT_INFOROM}
+        if errors:
+            name, detail = _unanswered(errors), f'"{next(iter(errors.values()))}" in place of {", ".join(errors)}'
+            yield gpu_finding(name, gpu.number, detail, benchmark=benchmark)
+        if CORRUPT_INFOROM in gpu.errors.values() or not errors:
+            readings = readings | {INFOROM: 1}
+    yield from counter_findings(readings, gpu.number, INVENTORY, benchmark)
+    if readings.get(ECC_ENABLED) == 0:
+        metric = spell_key(INVENTORY, ECC_ENABLED)
+        yield gpu_finding("gpu_ecc_off", gpu.number, benchmark=benchmark, metric=metric, value=0.0, reference=1.0)
+
+
+def _unanswered(errors: dict[str, str]) -> str:
+    """A GPU whose firmware has stopped gives an error for nearly everything. One sensor's error comes and goes."""
+    if LOST in errors.values():
+        return "gpu_lost"
+    if RESET_REQUIRED in errors.values() or (TEMPERATURE in errors and errors.keys() - {TEMPERATURE, SENSOR}):
+        return "gpu_halted"
+    return "gpu_sensor_error" if errors.keys() <= {SENSOR, "gpu_power_limit"} else "gpu_unreadable"
+
+
+def _unlike_the_others(gpus: Sequence[Gpu], benchmark: str) -> Iterator[Finding]:
+    """An idle PCIe link drops to a lower generation but keeps its width, so only its highest generation counts."""
+    for metric, name, unit in (
+        (PCIE_WIDTH, "pcie_narrow", "x{:g}"),
+        (PCIE_GENERATION, "pcie_generation_low", "generation {:g}"),
+        (GPU_MEMORY, "gpu_memory_short", "{:,.0f} MiB"),
+    ):
+        # On some cards ECC takes a part of the memory.
+        kinds = [(gpu.facts.get("model"), metric == GPU_MEMORY and gpu.readings.get(ECC_ENABLED)) for gpu in gpus]
+        values, best = [gpu.readings.get(metric, 0) for gpu in gpus], dict[object, float]()
+        for kind, value in zip(kinds, values, strict=True):
+            best[kind] = max(value, best.get(kind, 0)) if kind[0] or metric == PCIE_WIDTH else 0
+        for gpu, kind, value in zip(gpus, kinds, values, strict=True):
+            full = (metric == PCIE_WIDTH and gpu.readings.get(WIDEST_LINK)) or best[kind]
+            if 0 < value < full * (1 - MEMORY_TOLERANCE):
+                key = spell_key(benchmark if metric == PCIE_WIDTH else INVENTORY, metric)
+                detail = f"{unit.format(value)} of {unit.format(full)}"
+                yield gpu_finding(
+                    name, gpu.number, detail, benchmark=benchmark, metric=key, value=value, reference=full
+                )
+
+
+def address_in(text: str) -> str | None:
+    """A PCI address as a finding holds it, without the function."""
+    return found[0].lower() if (found := _ADDRESS.search(text)) else None

@@ -1,62 +1,61 @@
-"""ibstat. A port's rate is in Gb/s, as its label says, and 0 when it is not active."""
+"""ibstat and ibstatus."""
 
 import re
-from typing import Any, NamedTuple
+from collections.abc import Iterator
 
 from fleetvet.collect.tools.parsed import Parsed
-from fleetvet.collect.tools.text import slug
-from fleetvet.model.keys import parse_key, spell_key
-from fleetvet.support.limits import DEVICES
+from fleetvet.collect.tools.ports import Port, report_ports
+from fleetvet.collect.tools.text import line_with
 
-TOOL = "ibstat"
-CHECK_LINK = "Check the cable and the switch port."
-
-_FIELD = re.compile(r"\n[^\S\n]*+([A-Za-z ]+): *([^\n]*)")
-
-
-class _Port(NamedTuple):
-    name: str
-    metric: str
-    kind: tuple[str | None, str | None]  # the adapter's type and the link layer
-    state: str
-    rate: float
+_FIELD = re.compile(r"\n[^\S\n]*+([A-Za-z_ ]+):[ \t]*([^\n]*)")
+_RATE = re.compile(r"[rR]ate:\s*(\d[\d.]{0,9})\s")
+_ADAPTER = re.compile(r"CA:? '([^'\n]+)'")
+_STATUS = re.compile(r"Infiniband device '([^'\n]+)' port (\d+) status:")
+_CUT_HEADING = re.compile(r"\n(?:C(?:A(?: '[^'\n]*)?)? ?|In?f?i?n?i?b?a?n?d?(?: d[^\n:]*| )?)\Z")
+_LINK_LAYERS = ("InfiniBand", "IB", "Ethernet", "Unknown")  # the link layer is a port's last line
 
 
 def parse(text: str, _name: str) -> list[Parsed]:
-    run, ports = Parsed(TOOL, TOOL), []
-    _, *named = re.split(r"CA:? '([^'\n]+)'", text)
-    is_whole = bool(named) and not re.search(r"\nC(A( '[^'\n]*)?)? ?\Z", text)
-    for adapter, block in zip(named[::2], named[1::2], strict=True):
-        head, *numbered = re.split(r"Port (\d+):", block)
-        header = dict(_FIELD.findall(head))
-        is_whole &= len(numbered) // 2 >= int(header.get("Number of ports") or 1)
-        for number, lines in zip(numbered[::2], numbered[1::2], strict=True):
-            fields = {name: value.strip() for name, value in _FIELD.findall(lines)}
-            # The link layer is a port's last line.
-            ended = fields.get("Link layer") in ("InfiniBand", "IB", "Ethernet", "Unknown") or "Node GUID" not in header
-            if not (ended and "State" in fields and (rate := re.search(r"Rate: *([\d.]+)\s", lines))):
-                is_whole = False
-                continue
-            is_active = fields["State"] == "Active"
-            state = f"{fields['State']}, {fields.get('Physical state', 'no physical state')}"
-            metric, kind = f"{slug(adapter)}_port{number}_rate", (header.get("CA type"), fields.get("Link layer"))
-            ports.append(_Port(f"port {number} of {adapter}", metric, kind, state, float(rate[1]) * is_active))
-    DEVICES.check(len(ports))
-    fastest = {port.kind: port.rate for port in sorted(ports, key=lambda port: port.rate)}
-    for port in ports:
-        _judge(run, port, fastest[port.kind])
-    if not is_whole:
+    found = [*_in_ibstat(text), *_in_ibstatus(text)]
+    # In a file with both, ibstat's account counts: it has the adapter's type.
+    run = report_ports(list({port[:2]: port for port in reversed(found) if port}.values())[::-1])
+    if crash := line_with(text, "ibpanic: ", "Fatal error: "):
+        run.break_off(f"is mixed with the error {crash}")
+    elif not found or None in found or _CUT_HEADING.match(text, text.rfind("\n")):
         run.lacks("part of an adapter", text)
     return [run]
 
 
-def _judge(run: Parsed, port: _Port, fastest: float) -> None:
-    """Only warn, since a port may be unused or on another network. The comparison with peers decides."""
-    run.measure(port.metric, port.rate)
-    key = parse_key(port.metric)
-    about: dict[str, Any] = {"metric": spell_key(TOOL, port.metric), "value": port.rate, "device_kind": key.device_kind}
-    if not port.rate:
-        run.find("health", "warn", f"{port.name} is down ({port.state})", CHECK_LINK, key.device, **about)
-    elif port.rate < fastest:
-        message = f"{port.name} runs at {port.rate:g} Gb/s, and others of its kind at {fastest:g}"
-        run.find("health", "warn", message, CHECK_LINK, key.device, **about)
+def _fields(lines: str) -> dict[str, str]:
+    return {name: value.strip() for name, value in reversed(_FIELD.findall(lines))}
+
+
+def _in_ibstat(text: str) -> Iterator[Port | None]:
+    """None stands for a port that is not whole."""
+    _, *named = _ADAPTER.split(text)
+    for adapter, block in zip(named[::2], named[1::2], strict=True):
+        head, *numbered = re.split(r"Port (\d+):", block)
+        header = _fields(head)
+        if len(numbered) // 2 < int(header.get("Number of ports") or 1):
+            yield None
+        for number, lines in zip(numbered[::2], numbered[1::2], strict=True):
+            fields = _fields(lines)
+            layer, rate = fields.get("Link layer", ""), _RATE.search(lines)
+            if rate and "State" in fields and (layer in _LINK_LAYERS or "Node GUID" not in header):
+                states = fields["State"], fields.get("Physical state", "")
+                yield Port(adapter, number, *states, float(rate[1]), layer, header.get("CA type", ""))
+            else:
+                yield None
+
+
+def _in_ibstatus(text: str) -> Iterator[Port | None]:
+    _, *named = _STATUS.split(text)
+    for adapter, number, lines in zip(named[::3], named[1::3], named[2::3], strict=True):
+        fields = _fields(lines)
+        layer, rate = fields.get("link_layer", ""), _RATE.search(lines)
+        if "state" in fields and layer in _LINK_LAYERS:  # a port that is down may have "unknown" for its rate
+            yield Port(
+                adapter, number, fields["state"], fields.get("phys state", ""), float(rate[1] if rate else 0), layer
+            )
+        else:
+            yield None

@@ -1,6 +1,7 @@
 """ib_write_bw, ib_read_lat and their kin. Bandwidths become GB/s; latencies are in microseconds."""
 
 import re
+from dataclasses import dataclass
 
 from fleetvet.collect.tools.parsed import Parsed
 from fleetvet.collect.tools.text import line_with, slug
@@ -10,7 +11,11 @@ TOOL = "perftest"
 _LINE = re.compile(
     r"\n[ \t]*+(?:(?P<title>[\w ]+?) (?:BW|Latency) Test|(?P<header>#bytes[^\n]{0,400})"
     r"|(?P<row>\d+\s+\d+(?:[ \t]+[\d.]+)+)|(?P<rule>-{10,})|(?P<waiting>\* Waiting for client)"
-    r"|[^\n]*\bDevice\s*: (?P<device>\S+)|Number of qps\s*: (?P<qps>\d+))"
+    r"|Number of qps\s*: (?P<qps>\d+)|Connection type\s*: (?P<connection>\w+)"
+    r"|(?:Picking (?:device No\.|GPU number)|Using ROCm Device with ID:) (?P<gpu>\d{1,4})"
+    r"|(?P<pinned>allocated GPU buffer[^\n]*(?:HOST_PINNED|HOST_REGISTER|MALLOC))"
+    r"|(?P<direct>initializing CUDA|allocated [^\n]{0,30}GPU buffer|Use (?:ROCm|MUSA) memory : ON)"
+    r"|[^\n]*\bDevice\s*: (?P<device>\S+))"
 )
 _COLUMN = re.compile(r"#\w+|[^\s\[][^\[]*\[[^\]]*\]")
 # perftest's MB is 2^20 bytes, which later versions say.
@@ -35,12 +40,35 @@ _FAILURES = (
     "Unexpected CM event",
     "state is Down",
 )
+_NO_MEMORY_REGION = ("Couldn't allocate MR", "Failed to create MR")
+
+
+@dataclass
+class _Test:
+    """What sets a test's figures apart from those of other tests."""
+
+    title: str = ""
+    device: str = ""
+    qps: str = "1"
+    connection: str = "RC"
+    gpu: str | None = None  # None: host memory. "": a GPU's, which is not named.
+
+    def names(self) -> tuple[str, str]:
+        """The benchmark's name, and its metrics' prefix: the adapter, so that a finding names it, and the GPU."""
+        operation = slug(self.title).removeprefix("rdma_") or "test"
+        kinds = (
+            self.connection.lower() * (self.connection != "RC"),
+            f"q{self.qps}" * (self.qps != "1"),
+            "gpudirect" * (self.gpu is not None),
+        )
+        prefix = f"{slug(self.device)}_" * bool(self.device) + f"gpu{self.gpu}_" * bool(self.gpu)
+        return f"{TOOL}:{'_'.join(filter(None, (operation, *kinds)))}", prefix
 
 
 def parse(text: str, _name: str) -> list[Parsed]:
     """Client and server may write into one file, line by line, so the lines are read in no fixed order."""
     run = Parsed(TOOL, "")
-    title, device, pairs, columns = "", "", "1", list[str]()
+    test, columns, is_announced = _Test(), list[str](), False  # a GPU is announced before its test's title
     titles, headers, rows, rule_length, is_open = 0, 0, 0, 0, True
     figures: dict[tuple[str, str, float], None] = {}  # both ends print the same figure
     for line in _LINE.finditer(text):
@@ -49,30 +77,31 @@ def parse(text: str, _name: str) -> list[Parsed]:
             rule_length = rule_length or len(words)
             is_open = is_open and not (rows and columns and len(words) >= rule_length)
         elif kind in ("title", "waiting"):
-            title, titles, columns, is_open = words, titles + (kind == "title"), [], True
-        elif kind == "device":
-            device = words
-        elif kind == "qps":
-            pairs = words
+            test.title, test.gpu = words, test.gpu if is_announced else None
+            titles, columns, is_open = titles + (kind == "title"), [], True
+        elif kind in ("device", "qps", "connection"):
+            setattr(test, kind, words)
+        elif kind in ("gpu", "direct", "pinned"):
+            named = words if kind == "gpu" else (is_announced and test.gpu) or ""
+            test.gpu, is_announced = None if kind == "pinned" else named, True
         elif kind == "header":
             columns, headers, rows, is_open = _COLUMN.findall(words), headers + 1, 0, True
         elif columns and len(cells := words.split()) >= len(columns):
-            rows, is_open = rows + 1, True
-            run.benchmark, prefix = _names(title, device, pairs)
+            if not rows:
+                run.benchmark, prefix = test.names()
+            rows, is_open, is_announced = rows + 1, True, False
             for column, cell in zip(columns, cells, strict=False):
                 if known := _METRICS.get(column):
                     figures[run.benchmark, f"{prefix}{cells[0]}_{known[0]}", float(cell) * known[1]] = None
     for benchmark, metric, value in figures:
         run.measure(metric, value, benchmark=benchmark)
-    if failure := line_with(text, *_FAILURES):
+    if failure := line_with(text, *_NO_MEMORY_REGION):
+        run.break_off(
+            f"shows memory that the adapter may not use (is the GPU-direct module loaded?): {failure}", "unreadable"
+        )
+    elif failure := line_with(text, *_FAILURES):
         # The other end may be at fault, or may never have been started.
-        run.break_off(f"shows a failed connection{f' on {device}' * bool(device)}: {failure}", "unreadable")
+        run.break_off(f"shows a failed connection{f' on {test.device}' * bool(test.device)}: {failure}", "unreadable")
     elif is_open or headers < titles or not figures:
         run.lacks("the end of its table", text)
     return [run]
-
-
-def _names(title: str, device: str, pairs: str) -> tuple[str, str]:
-    """The benchmark's name, and its metrics' prefix: the adapter, so that a finding names it."""
-    operation = slug(title).removeprefix("rdma_") or "test"
-    return f"{TOOL}:{operation}{f'_q{pairs}' * (pairs != '1')}", f"{slug(device)}_" * bool(device)
