@@ -3,6 +3,7 @@
 import io
 import os
 import stat
+from collections import deque
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
@@ -91,6 +92,13 @@ class File(NamedTuple):
                 return read_within(stream, limit)
             limit.check(os.fstat(stream.fileno()).st_size)
             return stream.read()
+
+    def tail(self, size: int) -> bytes:
+        """At least the last `size` bytes, or all that there are."""
+        with self.open() as stream:
+            if not self.compressed:
+                stream.seek(max(self.size() - size, 0))
+            return b"".join(deque(iter(lambda: stream.read(size), b""), maxlen=2))
 
     def lines(self) -> Iterator[bytes]:
         """Raises ValueError at a line past the limit."""

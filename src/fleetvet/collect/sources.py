@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
+from fleetvet.collect.file_names import rotation_of
 from fleetvet.collect.files import File, printable, without_compression
 from fleetvet.collect.packed import ARCHIVE, extract
 from fleetvet.collect.reading import Reader
@@ -141,7 +142,7 @@ def _with_required(folder: str, names: list[str], readers: Sequence[Reader]) -> 
 def _file_at(path: str, fs: Any, refusal: str = "") -> File:
     if owner := _UNDER_NODES.match(path) or _UNDER_BENCHMARKS.match(path):
         return File(path, printable(owner[2]), owner[1], fs, in_node_folder=True, refusal=refusal)
-    pure = PurePosixPath(without_compression(path))
+    pure = PurePosixPath(rotation_of(without_compression(path))[0])
     node = pure.parent.name if pure.name in _COMMON_NAMES else pure.stem
     return File(path, printable(node), path.rpartition("/")[0], fs, refusal=refusal)
 

@@ -1,36 +1,27 @@
 """Failures that the evidence shows by itself, with no peers, rules or baseline."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from fleetvet.model.faults import BAD_COUNTERS, counter_findings
+from fleetvet.model import catalogue
+from fleetvet.model.faults import DEVICE_IDS, UNLESS_USUAL
 from fleetvet.model.fleet import Fleet
+from fleetvet.model.states import BAD_COUNTERS, counter_findings
 from fleetvet.records import Finding, name_device, on_device
 from fleetvet.support.arrays import Flags
 
 TIME_OUT = 124
-_MEANINGS = {
-    1: "an invalid argument",
-    3: "an invalid result",
-    4: "a runtime error",
-    13: "the distributed set-up failed",
-    31: "its program is not installed",
-    32: "its program failed",
-    33: "its output could not be read",
-    34: "an unsupported architecture",
-    35: "no device was found",
-    36: "MPI did not start",
-}
 # 1 where the benchmark's check of its own results passed, and 0 where it did not.
 CHECKS_OF_RESULTS = re.compile(r"gpu_[0-9]+_pass|tests_pass|.*_correctness")
 
 
 def reported_findings(fleet: Fleet) -> list[Finding]:
-    return [*_on_their_gpus(fleet), *failed_benchmarks(fleet), *wrong_results(fleet), *_bad_counters(fleet)]
+    read = _beside_peers(fleet, list(_on_their_gpus(fleet)))
+    return [*read, *failed_benchmarks(fleet), *wrong_results(fleet), *_bad_counters(fleet)]
 
 
 def _bad_counters(fleet: Fleet) -> Iterator[Finding]:
@@ -50,8 +41,37 @@ def _on_their_gpus(fleet: Fleet) -> Iterator[Finding]:
             gpus[item.node, item.value.lower()[-12:-2]].append(item.device)  # without the function
     for finding in fleet.findings:
         if len(named := gpus.get((finding.node, finding.pci_address), [])) == 1:
-            finding = replace(finding, device=named[0], device_kind="gpu", message=f"GPU {named[0]}: {finding.message}")
+            message, part = f"GPU {named[0]}: {finding.message}", finding.part and "gpu"
+            finding = replace(finding, device=named[0], device_kind="gpu", part=part, message=message)
         yield finding
+
+
+def _beside_peers(fleet: Fleet, findings: list[Finding]) -> Iterator[Finding]:
+    """A link that DCGM finds down or slow is a fault, unless half of the nodes with those GPUs have it that way."""
+    showing: dict[tuple[str | None, str | None], set[str | None]] = defaultdict(set)
+    for finding in findings:
+        if finding.check == UNLESS_USUAL:
+            showing[finding.benchmark, finding.threshold].add(finding.node)
+    kinds = [fleet.attribute(name) for name in ("sku", DEVICE_IDS)] if showing else []
+    kind_of = {node: tuple(kind.get(node) for kind in kinds) for node in fleet.nodes if showing}
+    tested, shown = Counter[object](), Counter[object]()
+    for sign, nodes in showing.items():
+        ran = fleet.matrix.has_any(fleet.columns_of_benchmark.get(sign[0] or "", np.empty(0, dtype=np.intp)))
+        tested.update((sign, kind_of[node]) for row, node in enumerate(fleet.nodes) if ran[row] or node in nodes)
+        shown.update((sign, kind_of[node]) for node in nodes if node)
+    for finding in findings:
+        if finding.check != UNLESS_USUAL:
+            yield finding
+            continue
+        peers = (finding.benchmark, finding.threshold), kind_of.get(finding.node or "")
+        finding = replace(finding, check="dcgm", threshold=None)
+        if 2 * shown[peers] < tested[peers]:
+            yield replace(finding, severity="fail")
+        elif shown[peers] > 1:
+            message = f"{finding.message}, as on {shown[peers]} of {tested[peers]} nodes of its kind"
+            yield replace(finding, severity="warn", message=message, action="Check that they are built that way.")
+        else:
+            yield replace(finding, action="Check whether it is built that way: too few peers ran the test to tell.")
 
 
 def failed_benchmarks(fleet: Fleet) -> Iterator[Finding]:
@@ -65,16 +85,22 @@ def failed_benchmarks(fleet: Fleet) -> Iterator[Finding]:
         for column in by_device.values():
             key = fleet.parsed[column]
             what = "was aborted" if key.metric == "abort" else "timed out" if code == TIME_OUT else "failed"
-            meaning = f" ({_MEANINGS[int(code)]})" if code in _MEANINGS else ""
+            # An aborted benchmark has failed. One that ended in a way of which nothing is known may not have run.
+            fault = (
+                catalogue.table("superbench").by_code(int(code)) if key.metric != "abort" and code % 1 == 0 else None
+            )
+            meaning = f" ({fault.means})" if fault and code != TIME_OUT else ""
             why = "" if key.metric == "abort" else f" with return code {code:g}{meaning}"
             yield fleet.finding_at(
                 row,
                 column,
                 check="benchmark",
-                severity="fail",
+                severity=fault.severity if fault else "fail" if key.metric == "abort" else "unknown",
                 reference=0.0,
                 message=f"{benchmark or 'a benchmark'} {what}{on_device(key.device_kind, key.device)}{why}",
-                action="Read the benchmark's log on the node, fix the cause and run it again.",
+                action=fault.action
+                if fault
+                else "Read the benchmark's log on the node, fix the cause and run it again.",
             )
 
 

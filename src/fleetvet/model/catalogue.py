@@ -3,6 +3,7 @@
 Each table is a file in configs/faults, read when it is first asked. The bare verifier imports this.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,16 +18,23 @@ from fleetvet.support.errors import suggest
 
 Remedy = Literal["reset", "reboot", "reseat", "replace", "inspect", "set-up", "program", "elsewhere", "retest", "none"]
 Cause = Literal["hardware", "set-up", "program", "elsewhere", "unclear"]
+Sign = tuple[str, ...]  # the phrases that one line holds, in this order
 Entry = Mapping[str, Any]  # as it is written in a table
 SiteFaults = Mapping[str, Sequence[Entry]]  # by table, a site's own entries
 Given = TypeVar("Given")
 Made = TypeVar("Made")
 
+SITE = "this site"  # the source of its own entries
 MOST_SITE_ENTRIES = 1000
 _FOLDER = Path(configs.__file__).with_name("faults")
 _TEXT_FIELDS = ("name", "means", "part", "severity", "remedy", "source", "when", "departs", "advice")
-_FIELDS = (*_TEXT_FIELDS, "sign", "code", "times")
-_CHOICES = {"part": get_args(Part), "severity": SEVERITIES, "remedy": get_args(Remedy)}
+_FIELDS = (*_TEXT_FIELDS, "sign", "code", "times", "unless_usual")
+_CHOICES = {
+    "part": get_args(Part),
+    "severity": SEVERITIES,
+    "remedy": get_args(Remedy),
+    "unless_usual": ("true", "false"),
+}
 _NOUNS = {"gpu": "the GPU", "nic": "the adapter", "disk": "the drive", "cpu": "the CPU", "memory": "the DIMM"}
 _ACTIONS: dict[Remedy, str] = {
     "reset": "reset {}; replace it if the error returns",
@@ -57,10 +65,11 @@ class Fault(NamedTuple):
     severity: Severity
     remedy: Remedy
     source: str
-    signs: tuple[tuple[str, ...], ...] = ()  # each is the phrases that one line holds, in this order
+    signs: tuple[Sign, ...] = ()
     code: int | None = None
     when: str = ""  # if set, it stands for its code only in a message with these words
     times: int = 1  # fewer lines than this in a log are only noted
+    unless_usual: bool = False  # it is no fault where half of the node's peers show it too
     departs: str = ""  # why it is not rated as its source rates it
     advice: str = ""  # what to do, where the remedy's usual words do not fit
 
@@ -91,6 +100,23 @@ def _holds(text: str, phrases: Sequence[str]) -> bool:
     return True
 
 
+class Hit(NamedTuple):
+    start: int  # of the line, in the text
+    line: str
+    fault: Fault
+    sign: Sign
+
+
+def unlisted(part: Part) -> Fault:
+    """For an error that the catalogue does not have."""
+    return Fault("unlisted", "an error that the catalogue does not list", part, "unknown", "retest", "")
+
+
+def gravest(*faults: Fault | None) -> Fault | None:
+    """The first of those with the worst severity."""
+    return min(filter(None, faults), key=lambda fault: SEVERITIES.index(fault.severity), default=None)
+
+
 class Table:
     """Where several entries fit, the first counts."""
 
@@ -101,6 +127,10 @@ class Table:
         for fault in faults:
             self._by_code.setdefault(fault.code, []).append(fault)
         self._signs = [(max(sign, key=len), fault) for fault in faults for sign in fault.signs]
+        self._by_opening: dict[str, list[tuple[int, Fault, Sign]]] = {}
+        for rank, fault in enumerate(faults):
+            for sign in fault.signs:
+                self._by_opening.setdefault(sign[0], []).append((rank, fault, sign))
 
     def __getitem__(self, name: str) -> Fault:
         return self._by_name[name]
@@ -110,6 +140,26 @@ class Table:
 
     def match(self, text: str) -> Fault | None:
         return next((fault for phrase, fault in self._signs if phrase in text and fault.shows_in(text)), None)
+
+    def scan(self, text: str) -> list[Hit]:
+        """Each line of a long text that shows a fault. The text is searched once for each phrase that opens a sign."""
+        best: dict[int, tuple[int, Hit]] = {}
+        for opening, signs in self._by_opening.items():
+            if (first := text.find(opening)) < 0:
+                continue
+            # Most of a driver's lines are harmless: rule out all the signs that none of them can hold.
+            to_line_end = re.compile(f"{re.escape(opening)}.*")
+            tails = "\n".join(to_line_end.findall(text, first))
+            possible = [(rank, fault, sign) for rank, fault, sign in signs if _holds(tails, sign)]
+            for found in to_line_end.finditer(text, first) if possible else ():
+                tail = found[0]
+                for rank, fault, sign in possible:
+                    if sign[-1] in tail and _holds(tail, sign):
+                        start = text.rfind("\n", 0, found.start()) + 1
+                        if start not in best or rank < best[start][0]:
+                            best[start] = rank, Hit(start, text[start : found.end()], fault, sign)
+                        break
+        return [best[start][1] for start in sorted(best)]
 
 
 # The site's entries that are in force, and the tables that they change.
@@ -167,6 +217,8 @@ def _fields_by_code(table_name: str, entry: Entry) -> Iterator[dict[str, Any]]:
         fields["signs"] = tuple(tuple(filter(None, sign.split("*"))) for sign in _as_list(entry["sign"]))
     if "times" in entry:
         fields["times"] = int(entry["times"])
+    if "unless_usual" in entry:
+        fields["unless_usual"] = entry["unless_usual"] in (True, "true")
     if "code" not in entry:
         yield fields
     for code in map(int, _as_list(entry.get("code", []))):
@@ -204,7 +256,7 @@ def _is_meant(fault: Fault, fields: Entry) -> bool:
 
 def _overruled(fault: Fault, fields: Entry) -> Fault:
     """The shipped advice was written for the shipped rating."""
-    changed: dict[str, Any] = {"source": "this site", "departs": ""}
+    changed: dict[str, Any] = {"source": SITE, "departs": ""}
     if fields.keys() & {"severity", "remedy"}:
         changed["advice"] = ""
     if fields.get("severity") == "fail" and fault.remedy not in _WHEN_IDLE:
@@ -219,7 +271,7 @@ def _new_fault(fields: Entry, known: Sequence[Fault]) -> Fault:
     if lacking:
         hint = suggest(fields["name"], [fault.name for fault in known]) if "code" not in fields else ""
         raise ValueError(f"{fields['name']} is new, and so needs {', '.join(lacking)}{hint}")
-    return Fault(**{"source": "this site", **fields})
+    return Fault(**{"source": SITE, **fields})
 
 
 def _check(entry: Entry) -> None:
@@ -233,6 +285,8 @@ def _check(entry: Entry) -> None:
             if field in ("code", "times"):
                 if not str(value).isdecimal():
                     raise ValueError(f"{field} must be a whole number, not {value!r:.60}")
+            elif isinstance(value, bool) and field == "unless_usual":
+                continue
             elif not isinstance(value, str) or not value.strip("* "):
                 raise ValueError(f"{field} must be text, not {value!r:.60}")
             elif value not in _CHOICES.get(field, [value]):

@@ -19,6 +19,10 @@ CHECKS = (
     *("missing", "evidence", "ignored", "trace", "collect", "age", "reference", LAUNCH, COVERAGE, STORE),
 )
 
+# DCGM's check of a link that may be down by design. The diagnosis makes it a `dcgm` finding, by the node's peers.
+UNLESS_USUAL = "dcgm-link"
+DEVICE_IDS = "gpu_device_ids"  # an attribute: the PCI device ids of a node's GPUs, which tell their model
+
 VOLATILE_ERRORS, LIFETIME_ERRORS = "gpu_uncorrected_ecc", "gpu_uncorrected_ecc_lifetime"
 FROM_BOOT = "from_boot"  # a kernel log's metric: it goes back to the boot, so no error since then is missing
 RESET_OR_REPLACE = "Drain the node and reset the GPU; replace it if the errors return."

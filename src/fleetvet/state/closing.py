@@ -198,7 +198,10 @@ def _reset_at(
     counter = VOLATILE_ERRORS if metric == LIFETIME_ERRORS else metric
     sources = {key.benchmark for key in map(seen.fleet.parsed.__getitem__, seen.fleet.columns_where(counter))}
     counts = (reading for name in sources for reading in seen.readings(node, f"{name}/", since))
-    return _newest(one for one in counts if one.key.metric == counter and not one.value and _is_on(incident, one.key))
+    # A link counts a few errors as it comes up, so a count below the one that failed shows a reset too.
+    failed_at = 1 if metric == LIFETIME_ERRORS else sign.finding.value or 1
+    lower = (one for one in counts if one.key.metric == counter and one.value < failed_at)
+    return _newest(one for one in lower if _is_on(incident, one.key))
 
 
 def _read_again_at(incident: Incident, sign: Sign, seen: Observation, since: datetime) -> datetime | None:

@@ -3,7 +3,7 @@
 import json
 import re
 
-from fleetvet.collect.tools.text import last_line, quote
+from fleetvet.collect.tools.text import last_line, line_at, quote
 
 _MOST_ERROR_LINES = 40
 _ERROR = re.compile(
@@ -16,6 +16,16 @@ _ERROR = re.compile(
     r"|^No (CUDA|IB|clients)|Connection (refused|timed out|closed|reset)|No route to host|was unable to"
     r"|CANCELLED AT|is not a valid field|Driver not (loaded|initialized)|^sudo: |^cuInit returned"
 )
+_ENDING_CHARACTERS = 1500  # mpirun explains a crash in a dozen lines
+_CRASH = re.compile(
+    r"\n(?:[^\n]*: line \d+: +\d+ |\[\d+\]\+? +)?(?:Killed|Terminated|Aborted|Bus error|Illegal instruction"
+    r"|Floating point exception)(?: {2}|\n|\Z| \()"
+    r"|\n(?:Traceback \(most|terminate called|ibpanic|double free|free\(\): |malloc\(\): |corrupted "
+    r"|\*\*\* (?:stack smashing|buffer overflow|Process received)|srun: error: |slurmstepd: error: "
+    r"|(?:mpirun|mpiexec|prterun) (?:noticed|detected)|=+ +BAD TERMINATION|command terminated with exit code"
+    r"|Connection to \S+ closed by|client_loop: )"
+)
+_LAST_WORDS = re.compile(r"(?:\w*Error|ERROR|[Ff]atal(?: error)?|FATAL|panic): ")
 # How the tools' output begins, for a file that ends before a parser would know it.
 _OPENINGS = (
     "# nThread ",
@@ -39,6 +49,13 @@ _OPENINGS = (
 _CUT_GPU_LIST = re.compile(
     r"(GPU \d+: .*\)\n)*(G|GP|GPU|GPU \d+|GPU \d+:[^)\n]*|(?<=\n)[\s.]*+\d(\s*+[\d.])*+%?[ a-z']*)"
 )
+
+
+def crash_at_end(text: str) -> str | None:
+    """The line, quoted, that shows that a tool or its launcher died after the output that looks whole."""
+    ending = text[-_ENDING_CHARACTERS:].rstrip()
+    found = _CRASH.search(ending) or _LAST_WORDS.match(ending, ending.rfind("\n") + 1)
+    return line_at(ending, found.end() - 1) if found else None
 
 
 def _letters(text: str) -> str:

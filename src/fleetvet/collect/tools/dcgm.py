@@ -1,15 +1,19 @@
-"""`dcgmi diag`: its table, its JSON form, and what its results mean."""
+"""`dcgmi diag`: its table and its JSON form."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
+from fleetvet.collect.tools.dcgm_errors import Outcome, report
 from fleetvet.collect.tools.parsed import RUN_AGAIN, Parsed, parse_each
 from fleetvet.collect.tools.text import json_objects, quote, slug
+from fleetvet.model.faults import DEVICE_IDS
 from fleetvet.records import on_device
 from fleetvet.support.limits import DEVICES, FINDINGS
 
 _STATUS = "Pass|Fail|Warn|Skip|Not Run"
+_HEADER = re.compile(r"\| Diagnostic +\|(?! *(?:Pass|Fail|Warn|Skip|Not Run))")  # a test has that name too
 _SECTION = re.compile(r"[+|]-+ +(\w+) +-")
 _ROW = re.compile(r"\| ([^|]*)\| (.*)\| *\Z")
 _BORDER = re.compile(r"\+-+\+-+\+ *\Z")
@@ -17,18 +21,13 @@ _BORDER = re.compile(r"\+-+\+-+\+ *\Z")
 _OF_GPUS = re.compile(rf"({_STATUS})\b(.*)", re.IGNORECASE)
 _OF_ENTITY = re.compile(rf"([A-Za-z ]+?) ?(\d+): ({_STATUS})\Z")
 _NOTE = re.compile(r"(Warning|Error|Info)\b(?:: GPU ?(\d+))?")
+_DEVICE_IDS = "GPU Device IDs Detected"
 _WRAPPED_AT = 45
 TOOL = "dcgm"
 _ROOTS = ("DCGM Diagnostic", "DCGM GPU Diagnostic")  # from version 4, and before
 _SOFTWARE = "software"  # version 4's one name for all the deployment tests
 _SAME_TEST = {"gpu_memory": "memory", "sm_performance": "sm_stress", "targeted_performance": "targeted_stress"}
 _CHECKS_RESULTS = ("memory", "memtest", "diagnostic")
-# From dcgm_errors.h: the categories of software configuration and libraries; the severities isolate and reset.
-_SET_UP_CATEGORIES, _GRAVE_SEVERITIES = {3, 4}, {2, 6}
-_HARDWARE = re.compile(
-    r"retire|remap|inforom|\bECC\b|\bSRAM\b|\bXID\b|\bDBE|fallen off|number of devices", re.IGNORECASE
-)
-_HARMLESS = re.compile(r"persistence|environment|graphics process", re.IGNORECASE)
 _FIGURES = {
     "d2h_bw": r"GPU to Host bandwidth:\s*([\d.]+) GB/s",
     "h2d_bw": r"Host to GPU bandwidth:\s*([\d.]+) GB/s",
@@ -44,17 +43,6 @@ _FIGURES = {
 _FIGURE = re.compile("|".join([r"GPU ?(\d+)", *_FIGURES.values()]))
 
 
-class Outcome(NamedTuple):
-    """The result of one test on one GPU, or on the node."""
-
-    category: str
-    test: str
-    gpu: int | None
-    status: str
-    warnings: list[dict[str, Any]]
-    info: str
-
-
 def read_table(run: Parsed, text: str) -> tuple[Parsed, list[Outcome]]:
     """`text` begins in the table's header."""
     tests: list[tuple[str, list[tuple[str, list[str]]]]] = []  # the category, and the test's row with its notes
@@ -68,6 +56,8 @@ def read_table(run: Parsed, text: str) -> tuple[Parsed, list[Outcome]]:
             name, closed = row[1].strip(), False
             if name == "Driver Version Detected":
                 run.state("driver", row[2].strip())
+            elif name == _DEVICE_IDS:
+                _state_device_ids(run, row[2])
             elif tests and (not name or _NOTE.match(name)):
                 rows = tests[-1][1]
                 rows.append((name, [row[2]])) if name else rows[-1][1].append(row[2])
@@ -76,6 +66,10 @@ def read_table(run: Parsed, text: str) -> tuple[Parsed, list[Outcome]]:
     if not closed:
         run.lacks("the end of its table", text)
     return run, [outcome for category, rows in tests for outcome in _outcomes_in_table(category, rows)]
+
+
+def _state_device_ids(run: Parsed, listed: str) -> None:
+    run.state(DEVICE_IDS, ",".join(sorted(set(re.findall(r"\b[0-9a-f]{4}\b", listed.lower())))))
 
 
 def _outcomes_in_table(category: str, rows: list[tuple[str, list[str]]]) -> list[Outcome]:
@@ -101,41 +95,50 @@ def _outcomes_in_table(category: str, rows: list[tuple[str, list[str]]]) -> list
     statuses = [(gpu, status) for gpu, status in statuses if gpu is not None or status not in of_gpus]
     statuses = statuses or [(None, rows[0][1][0].strip())]
     bad = {(gpu, status) for gpu, status in statuses if status.lower() in ("fail", "warn")} or {statuses[0]}
-    outcomes = []
+    listed, outcomes = {gpu for gpu, _ in statuses}, []
     for gpu, status in statuses:
-        own = [(kind, words) for kind, named, words in notes if None in (gpu, named) or named == gpu]
-        warnings = [{"warning": words} for kind, words in own if kind != "Info" and (gpu, status) in bad]
-        info = ", ".join(words for kind, words in own if kind == "Info")
+        # A note goes to the GPU that it names. If that has no result of its own, it goes to those that did badly.
+        warnings = [
+            {"warning": words} | ({"gpu": named} if gpu is None else {})
+            for kind, named, words in notes
+            if kind != "Info" and (named == gpu if named is not None and named in listed else (gpu, status) in bad)
+        ]
+        info = ", ".join(
+            words for kind, named, words in notes if kind == "Info" and (None in (gpu, named) or named == gpu)
+        )
         outcomes.append(Outcome(category, test, gpu, status, warnings, info))
     return outcomes
 
 
 def parse(text: str, _name: str) -> list[Parsed]:
     if 'Diagnostic"' not in text:
-        tables = re.split(r"\| Diagnostic +\|", text)[1:]
+        tables = _HEADER.split(text)[1:]
         return parse_each(lambda table: _judge(*read_table(Parsed(TOOL, ""), table)), tables)
     documents = json_objects(text, r'\{\s*"')
     if any("$schema" in document for document in documents):
         raise ValueError("it is the schema of a report, and holds no results")
-    reports = [report for document in documents for report in document.get("iterations", [document])]
-    runs = parse_each(_from_json, (report for report in reports if any(root in report for root in _ROOTS)))
+    reports = [one for document in documents for one in document.get("iterations", [document])]
+    runs = parse_each(_from_json, (one for one in reports if any(root in one for root in _ROOTS)))
     if not runs:
         raise ValueError("it holds no report at its top level")
     return runs
 
 
 def _from_json(document: dict[str, Any]) -> Parsed:
-    run, report = Parsed(TOOL, ""), next(document[root] for root in _ROOTS if root in document)
-    report = {"test_categories": report} if isinstance(report, list) else report
-    metadata = document | report | document.get("metadata", {})
+    run, body = Parsed(TOOL, ""), next(document[root] for root in _ROOTS if root in document)
+    body = {"test_categories": body} if isinstance(body, list) else body
+    metadata = document | body | document.get("metadata", {})
     run.state("driver", metadata.get("Driver Version Detected"))
-    for group in document.get("entity_groups", ()):
-        for entity in group["entities"] if group["entity_group"] == "GPU" else ():
+    groups = [group for group in document.get("entity_groups", ()) if group["entity_group"] == "GPU"]
+    device_ids = [entity.get("device_id") for group in groups for entity in group["entities"]]
+    _state_device_ids(run, str(metadata.get("GPU Device IDs", device_ids)))
+    for group in groups:
+        for entity in group["entities"]:
             if entity.get("serial_num", "").isalnum():
                 run.state("serial", entity["serial_num"], int(entity["entity_id"]))
     if error := metadata.get("runtime_error"):
         run.find("evidence", "unknown", f"dcgmi diag did not run to its end: {quote(str(error))}", RUN_AGAIN)
-    tests = ((category, test) for category in report.get("test_categories") or () for test in category["tests"])
+    tests = ((category, test) for category in body.get("test_categories") or () for test in category["tests"])
     return _judge(run, [outcome for category, test in tests for outcome in _outcomes(category["category"], test)])
 
 
@@ -163,19 +166,27 @@ def _as_list(one_or_more: Any) -> list[Any]:
 
 
 def _judge(run: Parsed, outcomes: list[Outcome]) -> Parsed:
+    by_test: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
+    for outcome in outcomes:
+        by_test[outcome.category, outcome.test].append(outcome)
     passed: dict[str, bool] = {}
     skipped: dict[str, None] = {}
-    for outcome in outcomes:
-        test = _SOFTWARE if outcome.category == "Deployment" else _SAME_TEST.get(slug(outcome.test), slug(outcome.test))
-        run.benchmark, status = f"{TOOL}:{test}", outcome.status.lower()
-        if status in ("skip", "not run"):
-            skipped[f"{outcome.test}{on_device('gpu', outcome.gpu)}"] = None
-            continue
-        passed[test] = passed.get(test, True) and status != "fail"
-        if status != "pass" or outcome.warnings:
-            _report(run, outcome, test == _SOFTWARE)
-        if run.status == "complete":
-            _measure(run, outcome)
+    for (_, name), own in by_test.items():
+        test = _SOFTWARE if own[0].is_of_software else _SAME_TEST.get(slug(name), slug(name))
+        run.benchmark = f"{TOOL}:{test}"
+        explained = [outcome for outcome in own if outcome.warnings and not outcome.was_skipped]
+        ran_on_a_gpu = any(outcome.gpu is not None and not outcome.was_skipped for outcome in own)
+        for outcome in own:
+            if not outcome.was_skipped:
+                passed[test] = passed.get(test, True) and outcome.status.lower() != "fail"
+                if outcome.status.lower() != "pass" or outcome.warnings:
+                    report(run, outcome, explained)
+                if run.status == "complete":
+                    _measure(run, outcome)
+            elif ran_on_a_gpu and outcome.gpu is not None:
+                _report_untested(run, outcome)
+            else:
+                skipped[f"{name}{on_device('gpu', outcome.gpu)}"] = None
     for test, has_passed in passed.items() if run.status == "complete" else ():
         run.measure("test_pass", float(has_passed), benchmark=f"{TOOL}:{test}")
     run.benchmark = f"{TOOL}:{next(iter(passed))}" if passed else ""
@@ -187,24 +198,10 @@ def _judge(run: Parsed, outcomes: list[Outcome]) -> Parsed:
     return run
 
 
-def _report(run: Parsed, outcome: Outcome, is_deployment: bool) -> None:
-    status, where = outcome.status.lower(), on_device("gpu", outcome.gpu)
-    for warning in outcome.warnings or [{}]:
-        words = str(warning.get("warning", ""))
-        ended = "failed" if status == "fail" else "warned" if status in ("warn", "pass") else f"ended as {status!r}"
-        message = f"DCGM's {outcome.test} test {ended}{where}" + (f": {quote(words)}" if words else "")
-        is_hardware = warning.get("error_severity") in _GRAVE_SEVERITIES or _HARDWARE.search(f"{outcome.test} {words}")
-        if status not in ("pass", "warn", "fail"):
-            run.find("evidence", "unknown", message, RUN_AGAIN, outcome.gpu)
-        elif not is_hardware and (is_deployment or warning.get("error_category") in _SET_UP_CATEGORIES):
-            # Without its libraries or permissions a node can be neither tested nor used.
-            usable = status != "fail" or (is_deployment and _HARMLESS.search(f"{outcome.test} {words}"))
-            action = "Correct the node's set-up; this is no fault of the hardware."
-            run.find("configuration", "warn" if usable else "unknown", message, action, outcome.gpu)
-        elif status == "fail":
-            run.find("dcgm", "fail", message, "Drain the node and have the device tested.", outcome.gpu)
-        else:
-            run.find("dcgm", "warn", message, "Watch the device, and run a longer diagnostic.", outcome.gpu)
+def _report_untested(run: Parsed, outcome: Outcome) -> None:
+    why = next((str(warning.get("warning", "")) for warning in outcome.warnings), outcome.info)
+    message = f"DCGM's {outcome.test} test skipped GPU {outcome.gpu}, and ran on the others"
+    run.find("skipped", "unknown", message + f": {quote(why)}" * bool(why), RUN_AGAIN, outcome.gpu)
 
 
 def _measure(run: Parsed, outcome: Outcome) -> None:

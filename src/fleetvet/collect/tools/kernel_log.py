@@ -1,140 +1,184 @@
-"""The kernel's log, from dmesg, journalctl or syslog: the GPUs' errors since the last boot or change."""
+"""The kernel's log, from dmesg, journalctl or syslog: the hardware's errors since the last boot or change."""
 
 import re
-from collections.abc import Iterator
-from datetime import datetime
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from fleetvet.collect.tools.boots import is_before, split_at_last_boot
 from fleetvet.collect.tools.parsed import Parsed
 from fleetvet.collect.tools.text import clean, quote
+from fleetvet.model import catalogue
+from fleetvet.model.catalogue import Fault
 from fleetvet.model.faults import FROM_BOOT
-from fleetvet.model.keys import KERNEL_LOG
-from fleetvet.records import Severity, counted
+from fleetvet.model.keys import KERNEL_LOG, spell_key
+from fleetvet.records import Finding, counted
 
-
-class Meaning(NamedTuple):
-    severity: Severity
-    what: str
-    action: str
-
-
-RESET = "Drain the node and reset the GPU; replace it if the error returns."
-REPLACE = "Drain the node and replace the GPU."
-RESEAT = "Drain the node and power-cycle it; reseat or replace the GPU if the error returns."
-_WHEN_IDLE = "Reset the GPU when it is idle; have it tested if the error returns."
-_APPLICATION = "Debug the application. Test the GPU only if unrelated jobs cause it too."
-
-# What NVIDIA's Xid errors mean for a node.
-_XIDS = {
-    13: Meaning("info", "an application's fault in the graphics engine", _APPLICATION),
-    31: Meaning("info", "an application's page fault", _APPLICATION),
-    43: Meaning("info", "an application's fault that stopped its channel", _APPLICATION),
-    45: Meaning("info", "the clean-up after an application was ended", _APPLICATION),
-    68: Meaning("info", "an application's fault in the video decoder", _APPLICATION),
-    48: Meaning("fail", "a double-bit ECC error", RESET),
-    62: Meaning("fail", "a halt of the micro-controller", RESET),
-    63: Meaning("warn", "a row of memory marked for remapping", _WHEN_IDLE),
-    64: Meaning("fail", "a failure to remap a row of memory", REPLACE),
-    74: Meaning("fail", "an NVLink error", RESET),
-    79: Meaning("fail", "the GPU has fallen off the bus", RESEAT),
-    92: Meaning("warn", "a high rate of single-bit ECC errors", _WHEN_IDLE),
-    94: Meaning("warn", "a contained memory error", _WHEN_IDLE),
-    95: Meaning("fail", "an uncontained memory error", RESET),
-    109: Meaning("warn", "a time-out in a context switch", _WHEN_IDLE),
-    110: Meaning("fail", "a security fault", RESEAT),
-    119: Meaning("fail", "a time-out of the GPU's system processor", RESET),
-    120: Meaning("fail", "an error of the GPU's system processor", RESET),
-    140: Meaning("fail", "an unrecovered ECC error", RESET),
-    143: Meaning("fail", "a failure to initialise the GPU", RESET),
-}
-# The other codes by the immediate action in NVIDIA's catalogue: reset the GPU, restart the application, or none.
-_NEED_RESET = {46, 136, 155, 156, 158}
-_OF_APPLICATIONS = {11, 25, 39, 40, 41, 60, 69, 70, 71, 72, 75, 76, 77, 80, 82, 83, 84, 85, 86, 88, 89, *range(96, 106)}
-_HARMLESS = {14, 37, 38, 44, 66, 67, 93, 106, 107, 108, 121, 137, 141, 152, 153, 157, 160, 161}
-_NVLINK_5 = range(144, 151)
-_RECOVERY_ACTION = 154
-
-_PCI_ADDRESS = re.compile(r"[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}", re.IGNORECASE)
-_BOOTS = ("Linux version ", "-- Boot ", "-- Reboot --")
 _EARLY_UPTIME = re.compile(r"\s*\[ *\d{1,2}\.\d+\]")  # under 100 s, before any job has run
-_SOURCES = ("NVRM", "SXid", "amdgpu")
-_XID = re.compile(r"NVRM: Xid \([^)]{0,80}\): (\d+)(.*)")
-_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.,]+(?:Z|[+-][\d:]+)")
-_OTHER_ERRORS = [
-    (r"fallen off the bus", "xid_79", _XIDS[79]),
-    (r"RmInitAdapter failed", "init", Meaning("fail", "the driver could not start the GPU", RESEAT)),
-    (
-        r"SXid .{0,300}, Fatal",
-        "sxid_fatal",
-        Meaning("fail", "a fatal NVSwitch error", "Drain the node and power-cycle it."),
-    ),
-    (r"SXid .{0,300}, Non-fatal", "sxid", Meaning("warn", "an NVSwitch error", "Have it tested if the error returns.")),
-    (
-        r"amdgpu.{0,300} [1-9]\d* (new )?uncorrectable hardware error",
-        "ras",
-        Meaning("fail", "uncorrectable errors", RESET),
-    ),
-    (r"amdgpu.{0,300}GPU reset begin", "reset", Meaning("warn", "the driver reset the GPU", "Have the GPU tested.")),
-]
+_OPENING = r"(?:\[ *+\d++\.\d{6}\]|kern +:|[\w:.+ -]{15,120}? kernel: )"
+_STAMPED_LINE, _OTHER_LINE = re.compile(rf"\n{_OPENING}"), re.compile(rf"\n(?!{_OPENING}|\Z).*")
+_XID = re.compile(r"Xid \([^)\n]{0,80}\): (\d{1,9})([^\n]*)")
+_CUT_XID = re.compile(r"NVRM: X(i(d( (\([^)\n]*(\):? ?\d*)?)?)?)?)?\Z")
+_EARLIER_XID = re.compile(r"caused by previous Xid (\d{1,9})")
+_SXID_DETAILS = (", Data {", ", Severity ")  # the lines that follow each SXid error
+# The firmware reports an error's severity and its part on lines of their own.
+_FIRMWARE_RECORD = re.compile(r"(, type: \w+)\r?\n(?:[^\n]*fru_[^\n]*\n){0,2}[^\n]{0,200}?(section_type:)")
+_PCI_ADDRESS = re.compile(r"[0-9a-fA-F]{4}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}")
+_DEVICE = re.compile(r"[ (](nvme\d+|mlx5_\d+|(?:ib|en[opsPx]|eth)[a-z]?\d\w*|sd[a-z]{1,2}(?![a-z])|dm-\d+|md\d+|MC\d+)")
+_REPEATS = re.compile(r"message repeated (\d{1,9}) times|: (\d{1,9}) CE ")
+_STAMP = re.compile(r".{0,120}? kernel: (?:\[ *[\d.]+\] )?|kern +:\w+ *: \S+ |\[[^\]]{0,40}\] |\d{4}-\S+ |[\d,]+[-c+];")
+
+
+@dataclass
+class KernelLog(Parsed):
+    shows_boot: bool = False  # a boot begins in it, so an older log is of an earlier boot
+
+
+class Error(NamedTuple):
+    start: int
+    line: str
+    fault: Fault
+    name: str  # of its metric
+    label: str = ""  # "Xid 79"
+    sign: object = None  # one event may be logged in several wordings, which are counted apart
+    is_echo: bool = False  # the line is a later error's, and only names this one
+
+
+@dataclass
+class _Tally:
+    first: Error
+    by_sign: Counter[object] = field(default_factory=Counter)
+
+
+def has_stamps(text: str) -> bool:
+    return bool(_STAMPED_LINE.search(text))
+
+
+def set_apart(text: str) -> tuple[bool, str]:
+    """Whether the text begins with a line of the kernel, and if so, its lines that are not the kernel's."""
+    if not _STAMPED_LINE.match(f"\n{text[:200]}"):
+        return False, text
+    return True, "".join(_OTHER_LINE.findall(text))
 
 
 def lines_that_matter(text: str) -> Iterator[str]:
-    """The line that starts the last boot, and the GPU drivers' lines since."""
-    if (boot := max(map(text.rfind, _BOOTS))) >= 0:
-        text = text[boot:]
-        yield text[:200].partition("\n")[0]
-    if any(source in text for source in _SOURCES):
-        yield from (line for line in text.splitlines() if "NVRM" in line or "SXid" in line or "amdgpu" in line)
+    """The line that starts the last boot, and the errors since."""
+    _, current, boot_line = split_at_last_boot(text)
+    if boot_line:
+        yield boot_line
+    yield from {error.start: error.line for error in _errors_in(current)}.values()
 
 
 def parse(text: str, since: float | None) -> list[Parsed]:
-    run = Parsed(KERNEL_LOG, KERNEL_LOG)
-    errors: dict[tuple[str, str, Meaning], list[str]] = {}
-    from_boot = any(mark in text for mark in _BOOTS) or bool(_EARLY_UPTIME.match(text))
-    for line in lines_that_matter(text):
-        if (error := _error_in(line)) and _is_before(line, since):
-            from_boot = False  # leaving the error out must not look like a reboot
-        elif error:
-            address = found[0].lower() if (found := _PCI_ADDRESS.search(line)) else ""
-            errors.setdefault((address, *error), []).append(line)
-    for (address, name, meaning), lines in errors.items():
-        label = f"Xid {name[4:]}" if name.startswith("xid_") else "an error"
-        line = quote(clean(lines[0][min(lines[0].find(word) for word in _SOURCES if word in lines[0]) :]))
-        where = f" at PCI {address}" if address else ""
-        message = f"{label}{where}, {meaning.what} ({counted(len(lines), 'time')}): {line}"
-        about = {"metric": f"{KERNEL_LOG}/{name}", "value": len(lines), "pci_address": address or None}
-        run.find("health", meaning.severity, message, meaning.action, None, **about)
-    run.measure("error_count", sum(map(len, errors.values())))
-    if from_boot:
+    earlier, current, boot_line = split_at_last_boot(text)
+    run = KernelLog(KERNEL_LOG, KERNEL_LOG, shows_boot=bool(boot_line))
+    errors = _errors_in(current)
+    recent = errors if since is None else [error for error in errors if not is_before(error.line, since)]
+    run.add_all(_findings(recent))
+    run.measure("error_count", sum(not error.is_echo for error in recent))
+    # Leaving an error out must not look like a reboot.
+    if (boot_line or _EARLY_UPTIME.match(text)) and len(recent) == len(errors):
         run.measure(FROM_BOOT, 1)
-    if re.search(r"NVRM: X(i(d( (\([^)\n]*(\):? ?\d*)?)?)?)?)?\Z", text[-100:]):
+    run.add_all(of_earlier_boot(_findings(_errors_in(earlier))))
+    if _CUT_XID.search(text[-100:]):
         run.lacks("the end of an Xid error", text)
     return [run]
 
 
-def _error_in(line: str) -> tuple[str, Meaning] | None:
-    if xid := _XID.search(line):
-        return f"xid_{xid[1]}", _meaning_of(int(xid[1]), xid[2])
-    return next(((name, meaning) for pattern, name, meaning in _OTHER_ERRORS if re.search(pattern, line)), None)
+def of_earlier_boot(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """A reboot ends an error. The grave ones are still noted."""
+    for finding in findings:
+        if finding.severity == "fail":
+            yield replace(finding, severity="info", message=f"before the last boot: {finding.message}", action="")
 
 
-def _meaning_of(code: int, details: str) -> Meaning:
-    if code in _NVLINK_5:
-        return _XIDS[74] if " Fatal" in details else Meaning("warn", "an NVLink error that was not fatal", _WHEN_IDLE)
-    if code == _RECOVERY_ACTION:
-        if "None" in details.rpartition(" to ")[2]:
-            return Meaning("info", "the driver no longer asks for a recovery", "")
-        return Meaning("fail", "the driver asks for a reset or a reboot", RESET)
-    if code in _NEED_RESET:
-        return Meaning("fail", "an error that only a reset clears", RESET)
-    if code in _OF_APPLICATIONS:
-        return Meaning("info", "an error that ends only the application", _APPLICATION)
-    if code in _HARMLESS:
-        return Meaning("info", "an event that needs no action", "")
-    return _XIDS.get(code, Meaning("warn", "an error of the driver or the device", _WHEN_IDLE))
+def _errors_in(text: str) -> list[Error]:
+    if not text:
+        return []
+    if "section_type:" in text:
+        text = _FIRMWARE_RECORD.sub(r"\1, \2", text)
+    errors = list(_coded_errors(text)) if "Xid (" in text else []
+    coded = {error.start for error in errors}
+    for start, line, fault, sign in catalogue.table("kernel").scan(text):
+        if start not in coded and (fault.severity, fault.remedy) != ("info", "none"):
+            errors.append(Error(start, line, fault, fault.name, sign=sign))
+    return sorted(errors, key=lambda error: error.start)
 
 
-def _is_before(line: str, since: float | None) -> bool:
-    """True if the line is older than `since`. One without a date and zone is not, since it may be new."""
-    stamp = _ISO_TIME.match(line)
-    return since is not None and stamp is not None and datetime.fromisoformat(stamp[0]).timestamp() < since
+def _coded_errors(text: str) -> Iterator[Error]:
+    for found in _XID.finditer(text):
+        start, code, details = text.rfind("\n", 0, found.start()) + 1, int(found[1]), found[2]
+        line = text[start : found.end()]
+        if text[found.start() - 1 : found.start()] != "S":
+            yield Error(start, line, xid_fault(code, details), f"xid_{code}", f"Xid {code}")
+            if "previous" in details and (cause := _EARLIER_XID.search(details)):
+                yield Error(start, line, xid_fault(int(cause[1])), f"xid_{cause[1]}", f"Xid {cause[1]}", is_echo=True)
+        elif not details.startswith(_SXID_DETAILS):
+            yield Error(start, line, _sxid_fault(code, details), f"sxid_{code}", f"SXid {code}")
+
+
+def xid_fault(code: int, details: str = "") -> Fault:
+    return catalogue.table("xid").by_code(code, details) or catalogue.unlisted("gpu")
+
+
+def _sxid_fault(code: int, details: str) -> Fault:
+    table = catalogue.table("sxid")
+    listed, worded = table.by_code(code, details), table.match(details)
+    if listed and worded and listed.source != catalogue.SITE:
+        return listed if (listed.severity == "fail") == (worded.severity == "fail") else worded
+    return listed or worded or catalogue.unlisted("gpu")
+
+
+def _findings(errors: list[Error]) -> Iterator[Finding]:
+    """One for each device and fault."""
+    tallies: dict[tuple[str, str, str, str], _Tally] = {}
+    logged = (
+        {(_address_in(error.line), error.name) for error in errors if not error.is_echo} if _any_echo(errors) else ()
+    )
+    for error in errors:
+        address = _address_in(error.line)
+        if error.is_echo and (address, error.name) in logged:
+            continue
+        device = found[1] if error.fault.part != "gpu" and (found := _DEVICE.search(_message_in(error.line))) else ""
+        key = address, device, error.name, error.fault.severity
+        tally = tallies.get(key) or tallies.setdefault(key, _Tally(error))
+        if error.label and not tally.first.label:
+            tally.first = error
+        repeats = _REPEATS.search(error.line) if error.fault.times > 1 else None
+        tally.by_sign[error.sign] += int(repeats[1] or repeats[2]) if repeats else 1
+    for (address, device, *_), tally in tallies.items():
+        yield _finding(tally.first, max(tally.by_sign.values()), address, device)
+
+
+def _any_echo(errors: list[Error]) -> bool:
+    return any(error.is_echo for error in errors)
+
+
+def _finding(error: Error, count: int, address: str, device: str) -> Finding:
+    fault, counts = error.fault, count >= error.fault.times
+    where = f" on {device}" * bool(device) + f" at PCI {address}" * bool(address)
+    what = f"{error.label or 'an error'}{where}, {fault.means}"
+    how_often = "named by a later error" if error.is_echo else counted(count, "time")
+    return Finding(
+        node=None,
+        check="health",
+        severity=fault.severity if counts else "info",
+        message=f"{what} ({how_often}): {quote(clean(_message_in(error.line)))}",
+        action=fault.action if counts else "",
+        benchmark=KERNEL_LOG,
+        metric=spell_key(KERNEL_LOG, error.name),
+        value=count,
+        part=fault.part,
+        pci_address=address or None,
+    )
+
+
+def _address_in(line: str) -> str:
+    """A PCIe port names itself first, and then the device whose error it received."""
+    found = _PCI_ADDRESS.search(line, max(line.find(" received"), 0)) or _PCI_ADDRESS.search(line)
+    return found[0].lower() if found else ""
+
+
+def _message_in(line: str) -> str:
+    return line[stamp.end() :] if (stamp := _STAMP.match(line)) else line

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 
 from fleetvet.collect.tools.parsed import RUN_AGAIN, Parsed, parse_each
-from fleetvet.collect.tools.text import line_at, line_with
+from fleetvet.collect.tools.text import line_at, quote
+from fleetvet.model import catalogue
 from fleetvet.model.keys import NCCL_GROUP
 from fleetvet.support.limits import METRICS
 
@@ -22,7 +23,7 @@ _DEBUG = re.compile(
 _VERDICT = re.compile(r"Out of bounds values *: *(\d+) (OK|FAILED)")
 _AVERAGE = re.compile(r"Avg bus bandwidth *: *\S+ *(FAILED)?")
 _FAILURE = re.compile(r"Test (?:NCCL |CUDA |HIP )?failure|Test timeout|# error: |Invalid number of GPUs")
-_SET_UP = re.compile(r"out of memory|invalid usage|invalid argument|insufficient|no CUDA-capable|Invalid number|busy")
+_WARNING = re.compile("[NR]CCL WARN")
 _OPERATION = re.compile(
     r"(all_?reduce|all_?gather|all_?to_?allv?|reduce_?scatter|broadcast|send_?recv|hypercube|reduce|gather|scatter)"
 )
@@ -68,10 +69,8 @@ def _parse_run(text: str, name: str) -> Parsed:
         damaged = damaged or "with a figure that is not finite"
     verdict, average = _VERDICT.search(text), _AVERAGE.search(text)
     _find_wrong_values(run, operation, rows, verdict, text)
-    if failure := _FAILURE.search(text):
-        line, warning = line_at(text, failure.start()), line_with(text, "CCL WARN")
-        message = f"{operation} ended in an error: {line}" + (f", after {warning}" if warning else "")
-        run.find("benchmark", "unknown" if _SET_UP.search(line) else "fail", message, RUN_AGAIN)
+    if (failure := _FAILURE.search(text)) or not average:
+        _find_error(run, operation, failure, text)
     if average and average[1]:
         message = f"{operation} was slower than the bound that it was given: {line_at(text, average.start())}"
         run.find("benchmark", "fail", message, "Check the links between the devices.")
@@ -80,6 +79,19 @@ def _parse_run(text: str, name: str) -> Parsed:
     elif damaged or not run.keys:
         run.break_off(f"has the damaged row {damaged}" if damaged else "has no result")
     return run
+
+
+def _find_error(run: Parsed, operation: str, failure: re.Match[str] | None, text: str) -> None:
+    """The closing error is a general one. NCCL's warnings before it name the cause."""
+    starts = [found.start() for pattern in (_WARNING, _FAILURE) for found in pattern.finditer(text)]
+    lines = "\n".join(dict.fromkeys(text[start : start + 1000].partition("\n")[0] for start in starts))
+    fault = catalogue.table("job").match(lines) or catalogue.unlisted("gpu")
+    if not failure and fault.severity != "fail":
+        return
+    cause = next((quote(line) for line in lines.split("\n") if fault.shows_in(line)), "")
+    ending = line_at(text, failure.start()) if failure else cause
+    message = f"{operation} ended in {fault.means}: {ending}" + f", after {cause}" * (cause[1:-4] not in ending)
+    run.find("benchmark", "fail" if fault.severity == "fail" else "unknown", message, fault.action or RUN_AGAIN)
 
 
 def _rows(text: str) -> tuple[list[Row], str | None]:

@@ -57,10 +57,14 @@ class Parsed:
         finding = Finding(
             node=None, check=check, severity=severity, message=message, action=action, device=device, **fields
         )
-        if finding not in self._found:
-            self._found.add(finding)
-            FINDINGS.check(len(self._found))
-            self.findings.append(finding)
+        self.add_all([finding])
+
+    def add_all(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            if finding not in self._found:
+                self._found.add(finding)
+                FINDINGS.check(len(self._found))
+                self.findings.append(finding)
 
     def break_off(self, cause: str, status: Status = "cut") -> None:
         """Mark the run as broken: drop its figures, but keep the faults that it showed."""
