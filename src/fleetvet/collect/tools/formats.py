@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from pkgutil import resolve_name
 
+from fleetvet.collect.tools.broken import crash_at_end
 from fleetvet.collect.tools.parsed import Parsed
 from fleetvet.collect.tools.text import clean, last_line, line_with
 from fleetvet.model.keys import KERNEL_LOG
@@ -100,7 +101,7 @@ def parse(raw: str, name: str = "", since: float | None = None, expected: str | 
             runs[-1].break_off(f"cannot be read: {cause}", "unreadable")
     # A crash in the kernel log is another program's, and says nothing about the log.
     whole = runs and all(run.status == "complete" and run.tool != KERNEL_LOG for run in runs)
-    if whole and (crash := line_with(text, *_CRASHES)):
+    if whole and (crash := line_with(text, *_CRASHES) or crash_at_end(text)):
         runs[-1].break_off(f"is mixed with the error {crash}")
     elif whole and has_gap:
         runs[-1].break_off("has zero bytes in it: part of it is lost, or it is not UTF-8")
@@ -110,8 +111,10 @@ def parse(raw: str, name: str = "", since: float | None = None, expected: str | 
 def with_ending(output: Output, runs: list[Parsed]) -> list[Parsed]:
     """Add an unreadable run to the parsed `runs` if the command ended badly, so that its result is never clean."""
     findings = [finding for run in runs for finding in run.findings]
-    # dcgmi also exits non-zero for a bad setting, which its report has already explained.
-    explained = verdict_of(findings) in ("fail", "unknown") or any(item.check == "configuration" for item in findings)
+    # dcgmi also exits non-zero for a bad setting or a hot GPU, which its report has already explained.
+    explained = verdict_of(findings) in ("fail", "unknown") or any(
+        item.check in ("configuration", "dcgm") for item in findings
+    )
     if output.trouble:
         cause = f"is not whole: {output.command} {output.trouble}"
     elif output.exit_status and not explained:
