@@ -56,7 +56,7 @@
     - {name: duplicate_gpu, means: two ranks on one GPU, remedy: program, sign: Duplicate GPU detected}
     - {name: nccl_sizes, means: ranks that disagree on a message's size, remedy: program, sign: [Message truncated*received, message truncated*receiving]}
 
-- source: CUDA 12.9, cudaGetErrorString; cuBLAS, cuDNN and NVML
+- source: CUDA 12.9, cudaGetErrorString; cuBLAS, cuDNN, MIOpen and NVML
   part: driver
   severity: unknown
   remedy: set-up
@@ -89,6 +89,16 @@
         - shared object initialization failed
         - hipErrorNoBinaryForGpu
         - _STATUS_ARCH_MISMATCH
+    - name: library_mismatch
+      means: libraries that are missing or do not fit each other
+      sign:
+        - cuDNN version incompatibility
+        - CUDNN_STATUS_SUBLIBRARY_
+        - undefined symbol
+        - Could not load library
+        - Unable to load any of {libcudnn
+        - Cannot read*TensileLibrary
+    - {name: miopen_cache, means: a cache that MIOpen cannot write, sign: [miopenStatusInternalError, Cannot open database file, attempt to write a readonly database]}
     - name: gpu_busy
       means: a GPU that another process holds
       advice: Test the node again when it is idle.

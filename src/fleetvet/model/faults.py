@@ -17,6 +17,7 @@ CHECKS = (
     *("peers", "rules", "groups", "shared-loss", "sliding", "before-after", "straggler", "flapping"),
     *("benchmark", "dcgm", "health", "devices", "measure", "settings", "configuration", "skipped", "passive", "busy"),
     *("missing", "evidence", "ignored", "trace", "collect", "age", "reference", LAUNCH, COVERAGE, STORE),
+    *("spec", "published"),
 )
 
 # DCGM's check of a link that may be down by design. The diagnosis makes it a `dcgm` finding, by the node's peers.

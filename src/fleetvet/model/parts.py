@@ -15,6 +15,7 @@ _INSIDE: dict[str, tuple[Part, str]] = {
     "power": ("gpu", "Check the power limit and supply."),
     "clocks": ("gpu", "Check the clock settings and throttle reasons."),
     "network": ("nic", "Check the port's rate, cable and error counters."),
+    "GPU-direct": ("nic", "Check the PCIe path between the GPU and the adapter: link widths, ACS and the IOMMU."),
     "disk": ("disk", "Check the drive's health and its link."),
     "host": ("cpu", "Check the CPU governor, NUMA and BIOS settings, and stray processes."),
 }

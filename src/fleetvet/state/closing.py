@@ -75,6 +75,8 @@ def _retested(incident: Incident, sign: Sign, seen: Observation, changes: Sequen
     if readings := _rerun(incident, sign, seen, since):
         passes = _passes(incident, sign, seen, readings, changed_at)
         return replace(sign, passed_at=_newest(readings) if passes else None)
+    if sign.finding.check == "spec" and not seen.config.spec:  # nothing has asked for it again
+        return sign
     if not sign.retest and not sign.finding.metric:
         return replace(sign, passed_at=_read_again_at(incident, sign, seen, since))
     return replace(sign, passed_at=changed_at and _compared_at(incident, seen, max(since, changed_at)))
@@ -135,11 +137,12 @@ def _passes(
     """A reading that does not fail tonight may only have lost its peers, so it must also have come back."""
     finding = sign.finding
     is_compared = any(_is_on(incident, subject) for subject in _compared(incident, seen))
-    # Rules are applied as written, and may have been corrected since.
-    if (finding.check == "rules" and readings[0].key.benchmark in seen.ruled) or (seen.lenient and is_compared):
+    # Rules and the spec are applied as written, and may have been corrected since.
+    is_written = finding.check in ("rules", "spec")
+    if (is_written and readings[0].key.benchmark in seen.ruled) or (seen.lenient and is_compared):
         return True
     if finding.value is None or not finding.reference or finding.value == finding.reference:
-        return finding.check != "rules" or (is_compared and bool(changed_at))
+        return not is_written or (is_compared and bool(changed_at))
     value = (max if finding.check == "groups" else median)([reading.value for reading in readings])
     regained = (value - finding.value) / (finding.reference - finding.value)
     is_near = abs(value / finding.reference - 1) <= NEAR or (regained > 1 and finding.value > 0)

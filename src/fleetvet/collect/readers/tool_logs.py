@@ -1,9 +1,9 @@
 """The output of nccl-tests, DCGM and the other tools that `fleetvet.collect.tools` parses."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from fleetvet.collect.file_names import host_in, is_node_like, rotation_of
 from fleetvet.collect.files import HEAD_BYTES, File
@@ -22,18 +22,13 @@ _LOOKED_AT_BYTES = 4 << 20  # debug lines may come before a tool's first own lin
 _NOT_TEXT = re.compile(rb"[\x01-\x06]|\0ustar")  # zero bytes alone are what a crash leaves in a log
 
 
-class _Read(NamedTuple):
-    reading: Reading
-    shows_boot: bool = False
-
-
-def _read(file: File) -> list[_Read]:
+def _read(file: File) -> list[Reading]:
     if is_foreign(file):
-        return [_Read(leftover(file))]
+        return [(leftover(file))]
     data = file.read(_LOOKED_AT_BYTES)
     head, is_whole = data[:HEAD_BYTES], len(data) < _LOOKED_AT_BYTES
     if b"\0" in head and _NOT_TEXT.search(head):
-        return [_Read(leftover(file))]
+        return [(leftover(file))]
     text = _decoded(data)
     if not is_whole and (split_syslog(text[:HEAD_BYTES]) or _read_text(file, text)):
         text, is_whole = _decoded(file.read()), True
@@ -42,26 +37,26 @@ def _read(file: File) -> list[_Read]:
     if file.in_node_folder and (
         run := job_log.parse(text if is_whole else f"{text}\n{_decoded(file.tail(len(data)))}")
     ):
-        return [_Read(reading_of(file, file.node, run)._replace(passive=True))]
-    return [_Read(leftover(file))]
+        return [(reading_of(file, file.node, run)._replace(passive=True))]
+    return [(leftover(file))]
 
 
 def _decoded(data: bytes) -> str:
     return data.decode("utf-8-sig", errors="replace")
 
 
-def _read_text(file: File, text: str) -> list[_Read]:
+def _read_text(file: File, text: str) -> list[Reading]:
     labelled = split_labelled(text)
     by_host = labelled or split_syslog(text)
     runs = {host: found for host, own in by_host.items() if (found := _runs_in(own, file.name))}
     if not runs:
-        return [_read_run(file, node, run) for run in _runs_in(text, file.name) for node in _nodes_of(file, run)]
+        return [reading_of(file, node, run) for run in _runs_in(text, file.name) for node in _nodes_of(file, run)]
     if len(labelled) > 1:
         silent = (host for host in labelled if host not in runs and is_node_like(host))
         return [
-            *(_read_run(file, host, run) for host, own in runs.items() for run in own),
+            *(reading_of(file, host, run) for host, own in runs.items() for run in own),
             *(
-                _Read(unreadable(file, host, f"its lines from {host} end with {last_line(labelled[host])}"))
+                (unreadable(file, host, f"its lines from {host} end with {last_line(labelled[host])}"))
                 for host in silent
             ),
         ]
@@ -79,22 +74,18 @@ def _runs_in(text: str, name: str) -> list[Parsed]:
     return runs
 
 
-def _of_hosts(file: File, runs_by_host: dict[str, list[Parsed]]) -> Iterator[_Read]:
+def _of_hosts(file: File, runs_by_host: dict[str, list[Parsed]]) -> Iterator[Reading]:
     """A node's own log may name it in other ways, or by a former name: there, other hosts count only with a fault."""
     alone = len(runs_by_host) == 1
     for host, runs in runs_by_host.items():
         for run in runs:
             if not file.in_node_folder:
                 is_named = not alone or is_node_like(host) or not is_node_like(host_in(file.node) or "")
-                yield _read_run(file, host if is_named and host != "localhost" else _node_by_name(file), run)
+                yield reading_of(file, host if is_named and host != "localhost" else _node_by_name(file), run)
             elif alone or host == file.node.partition(".")[0] or not is_node_like(host):
-                yield _read_run(file, file.node, run)
+                yield reading_of(file, file.node, run)
             elif verdict_of(run.findings) != "pass":
-                yield _read_run(file, host, run)
-
-
-def _read_run(file: File, node: str, run: Parsed) -> _Read:
-    return _Read(reading_of(file, node, run), isinstance(run, kernel_log.KernelLog) and run.shows_boot)
+                yield reading_of(file, host, run)
 
 
 def reading_of(file: File, node: str, run: Parsed) -> Reading:
@@ -130,17 +121,15 @@ def _node_by_name(file: File) -> str:
     return host_in(file.node) or file.run.rpartition("/")[2] or file.node
 
 
-def _combine(files: list[tuple[File, list[_Read] | None]]) -> Iterator[Reading]:
+def _combine(files: list[tuple[File, list[Reading] | None]]) -> Iterator[Reading]:
     """A rotated kernel log counts as long as no newer one shows a boot."""
-    boots: dict[str | None, list[File]] = {}
-    everything = [one for _, own in files for one in own or ()]
-    for reading, shows_boot in everything:
-        if shows_boot:
-            boots.setdefault(reading.node, []).append(reading.file)
-    for reading, _ in everything:
-        if reading.tool == KERNEL_LOG and any(
-            _is_rotated_before(reading.file, log) for log in boots.get(reading.node, ())
-        ):
+    readings = [reading for _, own in files for reading in own or ()]
+    boots: dict[str | None, list[File]] = defaultdict(list)
+    for reading in readings:
+        if reading.tool == KERNEL_LOG and kernel_log.BOOT_KEY in reading.keys:
+            boots[reading.node].append(reading.file)
+    for reading in readings:
+        if reading.tool == KERNEL_LOG and any(_is_rotated_before(reading.file, log) for log in boots[reading.node]):
             findings = list(kernel_log.of_earlier_boot(reading.findings))
             reading = reading._replace(keys=(), values=(), findings=findings, status="complete")
         yield reading

@@ -15,6 +15,9 @@ from fleetvet.model.faults import FROM_BOOT
 from fleetvet.model.keys import KERNEL_LOG, spell_key
 from fleetvet.records import Finding, counted
 
+_SHOWS_BOOT = "shows_boot"  # a boot begins in this log, so an older one is of an earlier boot
+BOOT_KEY = spell_key(KERNEL_LOG, _SHOWS_BOOT)
+
 _EARLY_UPTIME = re.compile(r"\s*\[ *\d{1,2}\.\d+\]")  # under 100 s, before any job has run
 _OPENING = r"(?:\[ *+\d++\.\d{6}\]|kern +:|[\w:.+ -]{15,120}? kernel: )"
 _STAMPED_LINE, _OTHER_LINE = re.compile(rf"\n{_OPENING}"), re.compile(rf"\n(?!{_OPENING}|\Z).*")
@@ -28,11 +31,6 @@ _PCI_ADDRESS = re.compile(r"[0-9a-fA-F]{4}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}")
 _DEVICE = re.compile(r"[ (](nvme\d+|mlx5_\d+|(?:ib|en[opsPx]|eth)[a-z]?\d\w*|sd[a-z]{1,2}(?![a-z])|dm-\d+|md\d+|MC\d+)")
 _REPEATS = re.compile(r"message repeated (\d{1,9}) times|: (\d{1,9}) CE ")
 _STAMP = re.compile(r".{0,120}? kernel: (?:\[ *[\d.]+\] )?|kern +:\w+ *: \S+ |\[[^\]]{0,40}\] |\d{4}-\S+ |[\d,]+[-c+];")
-
-
-@dataclass
-class KernelLog(Parsed):
-    shows_boot: bool = False  # a boot begins in it, so an older log is of an earlier boot
 
 
 class Error(NamedTuple):
@@ -72,7 +70,7 @@ def lines_that_matter(text: str) -> Iterator[str]:
 
 def parse(text: str, since: float | None) -> list[Parsed]:
     earlier, current, boot_line = split_at_last_boot(text)
-    run = KernelLog(KERNEL_LOG, KERNEL_LOG, shows_boot=bool(boot_line))
+    run = Parsed(KERNEL_LOG, KERNEL_LOG)
     errors = _errors_in(current)
     recent = errors if since is None else [error for error in errors if not is_before(error.line, since)]
     run.add_all(_findings(recent))
@@ -80,6 +78,8 @@ def parse(text: str, since: float | None) -> list[Parsed]:
     # Leaving an error out must not look like a reboot.
     if (boot_line or _EARLY_UPTIME.match(text)) and len(recent) == len(errors):
         run.measure(FROM_BOOT, 1)
+    if boot_line:
+        run.measure(_SHOWS_BOOT, 1)
     run.add_all(of_earlier_boot(_findings(_errors_in(earlier))))
     if _CUT_XID.search(text[-100:]):
         run.lacks("the end of an Xid error", text)
