@@ -21,7 +21,7 @@
       severity: warn
       remedy: inspect
       departs: DCGM leaves this limit to the site. Healthy GPUs count a few.
-    - {name: gpu_inforom_corrupt, means: a corrupt InfoROM, severity: warn, remedy: replace, advice: "Have the maker restore the InfoROM, which holds the GPU's record of errors."}
+    - {name: gpu_inforom_corrupt, means: a corrupt InfoROM, severity: fail, remedy: inspect}
     - name: gpu_fabric_not_joined
       means: no place in the NVLink fabric yet, so CUDA cannot start on it
       severity: unknown

@@ -23,7 +23,14 @@ from fleetvet.model.keys import (
     STATES,
     parse_key,
 )
-from fleetvet.model.states import AWAITS_MANAGER, MEMORY_TOLERANCE, has_lost_gpus, rating_of, takes_bridge
+from fleetvet.model.states import (
+    AWAITS_MANAGER,
+    MEMORY_TOLERANCE,
+    has_lost_gpus,
+    is_for_workstations,
+    rating_of,
+    takes_bridge,
+)
 from fleetvet.records import Finding, name_device
 from fleetvet.support.arrays import Flags, Floats
 from fleetvet.support.statistics import median
@@ -58,12 +65,15 @@ def settle_states(fleet: Fleet, groups: Sequence[Group], findings: list[Finding]
     rates = fleet.matrix.cells([column for place, own in columns.items() if _is_port(place[0]) for column in own])
     as_built, below = _compare(fleet, groups, columns, np.isin(np.arange(len(fleet.nodes)), rates.rows))
     connected = set(rates.rows[rates.values > 0].tolist())
-    on_boards = {item.node for item in fleet.attributes if item.name in _MODELS and not takes_bridge(item.value)}
+    models = {item.node: item.value for item in fleet.attributes if item.name in _MODELS}
 
     def is_by_design(finding: Finding, metric: str, row: int) -> bool:
-        """Peers do not excuse an outage of all ports or NVLinks, nor a link that is narrower than it could be."""
+        """Peers excuse no outage of all ports or NVLinks, no narrow link, and no data centre's GPU without ECC."""
+        model = models.get(finding.node or "")
         if metric == NVLINKS_ACTIVE:
-            return bool(finding.value) or finding.node not in on_boards
+            return bool(finding.value) or not model or takes_bridge(model)
+        if metric == ECC_ENABLED:
+            return not model or is_for_workstations(model)
         return row in connected if _is_port(metric) else metric != PCIE_WIDTH and finding.severity != "fail"
 
     kept: dict[object, Finding] = {}

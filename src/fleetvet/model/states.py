@@ -61,6 +61,11 @@ def has_lost_gpus(count: float, usual: float) -> bool:
     return usual / 2 < count < usual
 
 
+def is_for_workstations(model: str) -> bool:
+    """Such a card is sold with ECC off. No tool gives the class of a GPU, but for its name."""
+    return bool(re.search("RTX|GeForce|Quadro|TITAN", model))
+
+
 def takes_bridge(model: str) -> bool:
-    """A card's NVLinks are inactive unless a bridge is fitted. Only its name tells a card from a module on a board."""
-    return bool(re.search(r"PCI[eE]|NVL\b|RTX|GeForce|Quadro|TITAN|\bA[34]0\b", model))
+    """A card's NVLinks are inactive unless a bridge is fitted, unlike those of a module on a board."""
+    return is_for_workstations(model) or bool(re.search(r"PCI[eE]|NVL\b|\bA[34]0\b", model))

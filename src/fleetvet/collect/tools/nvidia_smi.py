@@ -12,8 +12,10 @@ from fleetvet.collect.tools.gpu_state import address_in, report
 from fleetvet.collect.tools.layouts import csv_cells
 from fleetvet.collect.tools.nvidia_smi_text import TOOL, report_attached
 from fleetvet.collect.tools.parsed import Parsed, parse_each
+from fleetvet.collect.tools.recognition import NVIDIA_SMI_FIELD
 from fleetvet.collect.tools.text import last_line, line_at, quote
 from fleetvet.model.states import gpu_finding
+from fleetvet.records import Finding
 from fleetvet.support.limits import DEVICES, FINDINGS
 
 _NO_HANDLE = re.compile(r"Unable to determine the device handle for [^\n]{0,200}")
@@ -24,6 +26,7 @@ _HEADER = re.compile(
     r"|(?:ecc\.|remapped_rows\.|gpu_recovery_action)[^\n]*)",
     re.IGNORECASE,
 )
+_HAS_FIELD = re.compile(NVIDIA_SMI_FIELD, re.IGNORECASE)
 _Tags = dict[str, tuple[str, Any]]  # by tag: its path, and the wanted tags below it
 
 
@@ -75,7 +78,7 @@ def _read_or_break(read: Callable[[], Parsed]) -> Parsed:
         return run
 
 
-def _complaints(text: str) -> Iterator[Any]:
+def _complaints(text: str) -> Iterator[Finding]:
     """The lines that nvidia-smi prints before or after any form."""
     for found in _NO_HANDLE.finditer(text):
         name = "gpu_lost" if _LOST_CAUSES.search(found[0]) else "gpu_unreadable"
@@ -113,18 +116,14 @@ def _csv_headers(text: str) -> Iterator[re.Match[str]]:
     """With --loop, a header that comes again only continues its table."""
     last = None
     for header in _HEADER.finditer(text):
-        names = _column_names(header[1])
-        if header[1] != last and ("index" in names or any(name in NAMES and name != "name" for name in names)):
+        if header[1] != last and _HAS_FIELD.search(header[1]):
             last = header[1]
             yield header
 
 
-def _column_names(header: str) -> list[str]:
-    return [name.partition(" [")[0].lower() for name in csv_cells(header, max(",;\t", key=header.count))]
-
-
 def _from_csv(text: str, header: re.Match[str]) -> Parsed:
-    delimiter, names = max(",;\t", key=header[1].count), _column_names(header[1])
+    delimiter = max(",;\t", key=header[1].count)
+    names = [name.partition(" [")[0].lower() for name in csv_cells(header[1], delimiter)]
     run, gpus = Parsed(TOOL, TOOL), dict[str, Gpu]()
     for line in _rows(text, header, delimiter):
         cells = csv_cells(line, delimiter)
@@ -155,7 +154,7 @@ def _rows(text: str, header: re.Match[str], delimiter: str) -> Iterator[str]:
         line = text[start:end]
         is_note = line == header[1] or not line.strip() or _NO_HANDLE.search(line) or _BAD_INFOROM.search(line)
         if not is_note:
-            is_header = (other := _HEADER.match(text, start - 1)) and not NAMES.isdisjoint(_column_names(other[1]))
+            is_header = (other := _HEADER.match(text, start - 1)) and _HAS_FIELD.search(other[1])
             if is_header or (delimiter in header[1] and delimiter not in line and end < len(text) - 1):
                 return
             yield line

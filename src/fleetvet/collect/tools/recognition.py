@@ -1,0 +1,99 @@
+"""Which tools wrote a text, of which a health script may put several in one."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from fleetvet.model.keys import KERNEL_LOG
+
+NVIDIA_SMI_FIELD = (
+    r"(?:driver_version|vbios_version|pci\.bus_id|gpu_recovery_action"
+    r"|(?:temperature|ecc|pcie|clocks\w*|power|memory|utilization|remapped_rows|retired_pages|fabric|inforom)\.\w)"
+)
+# The CSV header as printed, or as a spreadsheet saves it. Only a sign of errors is recognised as the first column.
+_NVIDIA_SMI_HEADER = re.compile(
+    rf'(?i)(?:[^\n]*\n){{0,4}}?[ "]*+(?:(?:[\w.]++(?: \[[^\n,;\]]*\])?[ "]*+[,;\t][ "]*+)+{NVIDIA_SMI_FIELD}'
+    r"|ecc\.errors\.|remapped_rows\.|gpu_recovery_action)"
+)
+_KERNEL_LINE = re.compile(
+    r"(?:[^\n]*\n){0,3}?(?:kern +:\w+ *: |(?:<\d>)?\[ *\d+\.\d{6}\]|\d{1,3},\d+,\d+,[-c+][,;]"
+    r"|\[[A-Z][a-z]{2} [A-Z][a-z]{2} +\d\d? [\d:]{8} \d{4}\] |[\d-]{10}T[\d:]{8},\d{6}[+-]|[^\n]{10,120} kernel: )"
+)
+_DMESG_LINES = re.compile(r"(?:\n\[ *+\d++\.\d{6}\].*+)++")
+
+
+class _Sign(NamedTuple):
+    phrase: str
+    letters: frozenset[str]
+    search: Callable[[str, int], object] | None
+
+
+def _sign(phrase: str, then: str = "") -> _Sign:
+    """`then` is a regular expression for what follows the phrase."""
+    return _Sign(phrase, frozenset(phrase), re.compile(re.escape(phrase) + then).search if then else None)
+
+
+def _phrases(*phrases: str) -> list[_Sign]:
+    return list(map(_sign, phrases))
+
+
+# By tool: what recognises its output. Its parser is the module of that name.
+_SIGNS = {
+    "nccl-tests": [
+        _sign("#", r" *(?:nThread|[nr]ccl-tests|Collective test|Out of bounds|Using devices)"),
+        *_phrases(": Test NCCL failure", ": Test CUDA failure", "busbw  "),
+    ],
+    "nvbandwidth": [_sign("nvbandwidth", r'(?: Version|"\s*:\s*\{)'), _sign(") bandwidth (GB/s)\n")],
+    "dcgm": [_sign('"DCGM ', r'(?:GPU )?Diagnostic"\s*:'), _sign("| Diagnostic ", r" *\|")],
+    "gpu-burn": [*_phrases("%  proc'd:", "Burning for ", "Using compare file"), _sign("Tested ", r"\d+ GPUs:")],
+    "perftest": _phrases(
+        *(" BW Test", " Latency Test\n", "#bytes ", "Waiting for client to connect"),
+        *("Unable to init the socket connection", "Couldn't allocate MR"),
+    ),
+    "fio": [_sign('"fio version"', r"\s*:")],
+    "nvidia-smi": _phrases(
+        *("<nvidia_smi_log", "==NVSMI LOG==", "\nAttached GPUs  ", "| NVIDIA-SMI "),
+        *("Unable to determine the device handle", "WARNING: infoROM is corrupted"),
+    ),
+    "nvlink": [
+        *_phrases("|  NvLink Link Status", "| NVLINK Error Counts"),
+        _sign(" (UUID: ", r"[^\s)]*\)\s+(?:Link \d+:|NVML: Unable to retrieve N)"),
+    ],
+    "dcgm-exporter": [_sign("DCGM_FI_", r"\w+\{"), _sign("DCGM_EXP_", r"\w+\{"), _sign("# HELP DCGM_FI_")],
+    "amd-smi": [
+        _sign("| AMD-SMI "),
+        _sign('"gpu":', r' ?\d+,\s*"(?:bdf"|(?:asic|bus|usage|power\w*|ecc\w*|pcie|temperature|mem_usage|vram)": ?\{)'),
+        _sign("\nGPU: ", r"\d+ *\n +[A-Z_]+:"),
+        _sign("GPU  ", r"[A-Z_% ]{0,200}(?:GPU_T|_ECC|VRAM_USED|PCIE_REPLAY)"),
+        _sign("gpu,", r"[\w,]{0,2000}(?:market_name|correctable_count|gpu_bdf|replay_count|_bit_ecc|gfx_activity)"),
+    ],
+    "rocm-smi": [_sign('"card', r'\d+"\s*:\s*\{')],
+    "ibstat": [_sign("CA '", r"[^'\n]+'\s"), _sign("CA: '", r"[^'\n]+'\s"), _sign("Infiniband device '")],
+    "sysfs": [_sign("/infiniband/", r"[^/\n]+/ports/\d+/[\w/]+:"), *_phrases("_err_count:ue: ", "/pcie_replay_count:")],
+}
+_OF_KERNEL = _phrases("NVRM: ", "SXid (PCI", "Linux version ")
+_GPU_LIST = [_sign(" (UUID: GPU-", r"[^\s)]*\)")]
+TOOLS = (*_SIGNS, KERNEL_LOG)
+_LETTERS = frozenset().union(*(sign.letters for signs in (*_SIGNS.values(), _OF_KERNEL) for sign in signs))
+
+
+def tools_in(raw: str, text: str) -> list[str]:
+    """`text` is `clean(raw)`. A kernel log may be recognisable only by its time stamps."""
+    is_stamped = bool(_KERNEL_LINE.match(raw))
+    others = _DMESG_LINES.sub("", text) if is_stamped else text
+    # One letter is found a hundred times as fast as a phrase, and most texts lack a letter of most phrases.
+    absent = {letter for letter in _LETTERS if letter not in others}
+    tools = [tool for tool, signs in _SIGNS.items() if _shows(others, signs, absent)]
+    # gpu-burn and nvidia-smi nvlink print the list of nvidia-smi -L too.
+    has_list = "gpu-burn" not in tools and "nvlink" not in tools and _shows(others, _GPU_LIST, absent)
+    if "nvidia-smi" not in tools and (has_list or _NVIDIA_SMI_HEADER.match(text)):
+        tools.append("nvidia-smi")
+    has_kernel_lines = (is_stamped and not tools) or _shows(text, _OF_KERNEL, set() if is_stamped else absent)
+    return tools + [KERNEL_LOG] * has_kernel_lines
+
+
+def _shows(text: str, signs: list[_Sign], absent: set[str]) -> bool:
+    for phrase, letters, search in signs:
+        if absent.isdisjoint(letters) and (start := text.find(phrase)) >= 0 and (not search or search(text, start)):
+            return True
+    return False
