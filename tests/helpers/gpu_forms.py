@@ -5,9 +5,22 @@ from types import SimpleNamespace
 
 H100, MI300 = "NVIDIA H100 80GB HBM3", "AMD Instinct MI300X"
 HEALTHY = {
-    **{"uncorrected": 0, "corrected": 0, "lifetime": 0, "ecc": True, "remap_failed": False, "remap_pending": False},
-    **{"unrepairable": False, "action": 0, "fabric": 3, "brake": False, "replays": 0},
-    **{"memory": 81559, "generation": 5, "width": 16, "temperature": 31, "uuid": None},
+    "uncorrected": 0,
+    "corrected": 0,
+    "lifetime": 0,
+    "ecc": True,
+    "remap_failed": False,
+    "remap_pending": False,
+    "unrepairable": False,
+    "action": 0,
+    "fabric": 3,
+    "brake": False,
+    "replays": 0,
+    "memory": 81559,
+    "generation": 5,
+    "width": 16,
+    "temperature": 31,
+    "uuid": None,
 }
 _ACTIONS = ["None", "Reset", "Reboot", "Drain P2P", "Drain and Reset"]
 _FABRIC = ["N/A", "Not Started", "In Progress", "Completed"]
@@ -104,15 +117,27 @@ def query(gpus=4, node="n", **odd):
 def csv(gpus=4, node="n", **odd):
     rows = [
         {
-            **{"index": gpu.number, "name": H100, "count": gpus, "uuid": gpu.uuid, "pci.bus_id": gpu.address},
-            **{"driver_version": "570.86.15", "memory.total [MiB]": f"{gpu.memory} MiB", "pstate": "P0"},
-            **{"pcie.link.gen.max": gpu.generation, "pcie.link.width.current": gpu.width, "pcie.link.width.max": 16},
-            **{"temperature.gpu": gpu.temperature, "power.limit [W]": "700.00 W", "ecc.mode.current": gpu.ecc_mode},
+            "index": gpu.number,
+            "name": H100,
+            "count": gpus,
+            "uuid": gpu.uuid,
+            "pci.bus_id": gpu.address,
+            "driver_version": "570.86.15",
+            "memory.total [MiB]": f"{gpu.memory} MiB",
+            "pstate": "P0",
+            "pcie.link.gen.max": gpu.generation,
+            "pcie.link.width.current": gpu.width,
+            "pcie.link.width.max": 16,
+            "temperature.gpu": gpu.temperature,
+            "power.limit [W]": "700.00 W",
+            "ecc.mode.current": gpu.ecc_mode,
             "ecc.errors.corrected.volatile.total": gpu.corrected,
             "ecc.errors.uncorrected.volatile.total": gpu.uncorrected,
             "ecc.errors.uncorrected.aggregate.total": gpu.lifetime,
-            **{"remapped_rows.pending": _yes(gpu.remap_pending), "remapped_rows.failure": _yes(gpu.remap_failed)},
-            **{"gpu_recovery_action": _ACTIONS[gpu.action], "fabric.state": _FABRIC[gpu.fabric]},
+            "remapped_rows.pending": _yes(gpu.remap_pending),
+            "remapped_rows.failure": _yes(gpu.remap_failed),
+            "gpu_recovery_action": _ACTIONS[gpu.action],
+            "fabric.state": _FABRIC[gpu.fabric],
             "clocks_event_reasons.active": f"0x{0x88 * gpu.brake + 1:016x}",
             "temperature.memory": "N/A",
         }
@@ -125,7 +150,10 @@ def table(gpus=4, node="n", name=H100, figures=None, **odd):
     """`figures` replaces GPU 1's fan, temperature, state and power."""
     border = f"+{'-' * 41}+{'-' * 24}+{'-' * 22}+"
     lines = ["Tue Mar  3 04:10:00 2026", f"+{'-' * 89}+"]
-    lines += [f"| {'NVIDIA-SMI 570.86.15':34}{'Driver Version: 570.86.15':31}CUDA Version: 12.8     |", f"|{border[1:]}"]
+    lines += [
+        f"| {'NVIDIA-SMI 570.86.15':34}{'Driver Version: 570.86.15':31}CUDA Version: 12.8     |",
+        f"|{border[1:]}",
+    ]
     lines += ["| GPU  Name                 Persistence-M | Bus-Id          Disp.A | Volatile Uncorr. ECC |"]
     lines += [f"|{'=' * 41}+{'=' * 24}+{'=' * 22}|"]
     for gpu in _gpus(gpus, node, odd):
@@ -147,14 +175,26 @@ def listing(gpus=4, node="n", **odd):
 def exporter(gpus=4, node="n", xid=0, **odd):
     def fields(gpu):
         return {
-            **{"GPU_TEMP": gpu.temperature, "ENFORCED_POWER_LIMIT": "700.000000", "PCIE_REPLAY_COUNTER": gpu.replays},
-            **{"FB_FREE": gpu.memory - 600, "FB_USED": 100, "FB_RESERVED": 500, "ECC_CURRENT": int(gpu.ecc)},
-            **{"ECC_SBE_VOL_TOTAL": gpu.corrected, "ECC_DBE_VOL_TOTAL": gpu.uncorrected},
-            **{"ECC_DBE_AGG_TOTAL": gpu.lifetime, "MEMORY_UNREPAIRABLE_FLAG": int(gpu.unrepairable)},
-            **{"ROW_REMAP_FAILURE": int(gpu.remap_failed), "ROW_REMAP_PENDING": int(gpu.remap_pending)},
-            **{"GET_GPU_RECOVERY_ACTION": gpu.action, "FABRIC_MANAGER_STATUS": gpu.fabric},
-            **{"PCIE_MAX_LINK_GEN": gpu.generation, "PCIE_LINK_WIDTH": gpu.width, "PCIE_MAX_LINK_WIDTH": 16},
-            **{"CLOCKS_EVENT_REASONS": 0x88 * gpu.brake + 1, "XID_ERRORS": xid * (gpu.number == 1)},
+            "GPU_TEMP": gpu.temperature,
+            "ENFORCED_POWER_LIMIT": "700.000000",
+            "PCIE_REPLAY_COUNTER": gpu.replays,
+            "FB_FREE": gpu.memory - 600,
+            "FB_USED": 100,
+            "FB_RESERVED": 500,
+            "ECC_CURRENT": int(gpu.ecc),
+            "ECC_SBE_VOL_TOTAL": gpu.corrected,
+            "ECC_DBE_VOL_TOTAL": gpu.uncorrected,
+            "ECC_DBE_AGG_TOTAL": gpu.lifetime,
+            "MEMORY_UNREPAIRABLE_FLAG": int(gpu.unrepairable),
+            "ROW_REMAP_FAILURE": int(gpu.remap_failed),
+            "ROW_REMAP_PENDING": int(gpu.remap_pending),
+            "GET_GPU_RECOVERY_ACTION": gpu.action,
+            "FABRIC_MANAGER_STATUS": gpu.fabric,
+            "PCIE_MAX_LINK_GEN": gpu.generation,
+            "PCIE_LINK_WIDTH": gpu.width,
+            "PCIE_MAX_LINK_WIDTH": 16,
+            "CLOCKS_EVENT_REASONS": 0x88 * gpu.brake + 1,
+            "XID_ERRORS": xid * (gpu.number == 1),
             "RETIRED_DBE": 9223372036854775794,  # not supported
         }
 

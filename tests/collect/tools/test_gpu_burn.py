@@ -63,7 +63,9 @@ def test_a_gpu_that_stalls_fails(start, only_summaries):
 
 def test_a_gpu_that_pauses_warns():
     found = said(burn(lambda share: not 0.55 < share < 0.75))
-    assert [(severity, gpu, "finished nothing from" in message) for severity, gpu, message in found] == [("warn", 1, True)]
+    assert [(severity, gpu, "finished nothing from" in message) for severity, gpu, message in found] == [
+        ("warn", 1, True)
+    ]
 
 
 @pytest.mark.parametrize(("start", "left"), [(0.4, 0.6), (0.6, 0.5), (0.85, 0.45), (0.85, 0.85)])

@@ -42,7 +42,9 @@ def findings_in(text):
 
 
 def figures_in(text):
-    return {key.partition("/")[2]: value for run in parse(text) for key, value in zip(run.keys, run.values, strict=True)}
+    return {
+        key.partition("/")[2]: value for run in parse(text) for key, value in zip(run.keys, run.values, strict=True)
+    }
 
 
 @pytest.mark.parametrize("form", ALL)
@@ -53,7 +55,9 @@ def test_a_healthy_node_has_no_finding_in_any_form(tmp_path, form):
 
 @pytest.mark.parametrize(("odd", "shown_by", "verdict", "words"), FAULTS, ids=str)
 def test_each_form_gives_the_same_finding(odd, shown_by, verdict, words):
-    found = [[(one.severity, one.device, one.message, one.action) for one in findings_in(form(**odd))] for form in shown_by]
+    found = [
+        [(one.severity, one.device, one.message, one.action) for one in findings_in(form(**odd))] for form in shown_by
+    ]
     [(severity, device, message, _)] = found[0]
     assert (severity, device, words in message) == (verdict, 1, True)
     assert found == [found[0]] * len(found)
@@ -142,7 +146,10 @@ def test_states_that_only_the_full_query_shows(old, new, verdict, words):
 
 
 def test_a_name_that_the_table_cut_is_no_model():
-    assert {fact.name for fact in parse(forms.table(name="NVIDIA A100-SXM..."))[0].attributes} == {"pci_address", "driver"}
+    assert {fact.name for fact in parse(forms.table(name="NVIDIA A100-SXM..."))[0].attributes} == {
+        "pci_address",
+        "driver",
+    }
 
 
 def test_a_query_of_some_gpus_is_no_loss_of_the_others(tmp_path):
@@ -165,7 +172,9 @@ def test_the_exporters_health_check():
 
 
 def test_samples_of_several_hosts_go_to_their_nodes(tmp_path):
-    (tmp_path / "federated.prom").write_text(forms.exporter(node="gpu1") + forms.exporter(node="gpu2", remap_failed=True))
+    (tmp_path / "federated.prom").write_text(
+        forms.exporter(node="gpu1") + forms.exporter(node="gpu2", remap_failed=True)
+    )
     assert checked_nodes(tmp_path, {}).verdicts.verdict == {"gpu1": "warn", "gpu2": "fail"}
 
 

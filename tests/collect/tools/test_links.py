@@ -34,7 +34,9 @@ def in_sysfs(*ports):
 
 def in_ibstat(*ports):
     text = made.ibstat([0 if port == DOWN else port[2] for port in ports]).split("CA '")[1:]
-    own = (one.replace("Active", "Initializing") if port == WAITING else one for one, port in zip(text, ports, strict=True))
+    own = (
+        one.replace("Active", "Initializing") if port == WAITING else one for one, port in zip(text, ports, strict=True)
+    )
     return "".join(f"CA '{one}" for one in own)
 
 
@@ -60,7 +62,9 @@ def test_cards_without_a_bridge_and_a_lone_gpu_have_no_links_to_lose(tmp_path):
 
 
 def test_a_slow_nvlink():
-    assert said(forms.nvlink(speed=13.281)) == [("warn", 1, "GPU 1 has an NVLink that is slower than the others: 13.281 GB/s of 26.562")]
+    assert said(forms.nvlink(speed=13.281)) == [
+        ("warn", 1, "GPU 1 has an NVLink that is slower than the others: 13.281 GB/s of 26.562")
+    ]
 
 
 def test_a_list_of_links_that_was_cut_is_no_loss_of_links(tmp_path):
@@ -70,7 +74,9 @@ def test_a_list_of_links_that_was_cut_is_no_loss_of_links(tmp_path):
 
 
 def test_error_counts_are_summed_for_each_gpu():
-    blackwell = "GPU 1: NVIDIA GB200 (UUID: GPU-1)\n\t Link 0:\n\t\t Effective Errors: 30\n\t\t Effective BER: 15e-255\n"
+    blackwell = (
+        "GPU 1: NVIDIA GB200 (UUID: GPU-1)\n\t Link 0:\n\t\t Effective Errors: 30\n\t\t Effective BER: 15e-255\n"
+    )
     blackwell += "\t\t Link recovery successful events: 9\n\t\t Link recovery failed events: 2\n"
     rows = ("Link 0|", "-> CRC FLIT Error|10", "-> CRC Data Error|20", "-> Replay Error|7", "-> Recovery Error|2")
     dcgm = f"| {'NVLINK Error Counts':50}|\n| {'GPU 1':50}|\n"
@@ -122,6 +128,8 @@ def test_a_list_of_ports_that_broke_off(text):
 
 
 def test_a_virtual_function_has_no_counters():
-    text = forms.port_counters(symbol_error=4) + "/sys/class/infiniband/mlx5_9/ports/1/counters/link_downed:N/A (no PMA)\n"
+    text = (
+        forms.port_counters(symbol_error=4) + "/sys/class/infiniband/mlx5_9/ports/1/counters/link_downed:N/A (no PMA)\n"
+    )
     assert figures(text)["inventory/mlx5_1_port1_symbol_error"] == 4
     assert (len(figures(text)), said(text)) == (6, [])

@@ -42,7 +42,9 @@ def test_a_slow_gpu_direct_run_fails_beside_a_normal_host_run(tmp_path):
     chance = random.Random(0)
 
     def one_size(speed):
-        return "".join(line for line in made.perftest(speed * chance.gauss(1, 0.002)).splitlines(True) if "131072" not in line)
+        return "".join(
+            line for line in made.perftest(speed * chance.gauss(1, 0.002)).splitlines(True) if "131072" not in line
+        )
 
     files = {f"n{n}": {"host": one_size(1), "gpu": CUDA + one_size(1 if n else 0.48)} for n in range(6)}
     result = checked_nodes(tmp_path, files)
