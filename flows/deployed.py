@@ -5,13 +5,12 @@ from typing import Any
 from prefect import flow
 from prefect.client.schemas.objects import FlowRun, State
 
-from fleetvet.diagnose.inputs import Inputs
 from fleetvet.flows.judge import BROKEN, judge, name_after_change, name_nightly
 from fleetvet.model.parts import Depth, Part
 from fleetvet.pipeline import Run
 from fleetvet.state.events import read_change
 from fleetvet.tasks.notify import notify
-from fleetvet.tasks.registry import deployed_config, registered
+from fleetvet.tasks.registry import deployed_inputs, registered
 
 
 def _tell(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
@@ -22,7 +21,7 @@ def _tell(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
 @flow(name="fleetvet-nightly", flow_run_name=name_nightly, persist_result=False, on_failure=[_tell], on_crashed=[_tell])
 def nightly() -> State[None]:
     """Test the idle nodes, judge every node, and propose the next baseline."""
-    return judge(Run(Inputs.read(deployed_config()), carry_over=True))
+    return judge(Run(deployed_inputs(), carry_over=True))
 
 
 @flow(
@@ -44,6 +43,6 @@ def after_change(
         depth: By default quick soaks for 10 seconds, standard for 2 minutes and deep for 15, each with more shapes.
         changed_at: When the work ended, such as 2027-01-31T14:00 (UTC). Empty means now. Older evidence never counts.
     """
-    run = Run(Inputs.read(deployed_config()))
+    run = Run(deployed_inputs())
     run.change = read_change(nodes, reason, part, depth, changed_at, run.as_of)
     return judge(run)

@@ -9,6 +9,7 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import WorkQueueStatus
 from prefect.exceptions import ObjectNotFound
 
+from fleetvet.diagnose.inputs import Inputs
 from fleetvet.model.config import Config, load_config
 from fleetvet.model.config.operation import Verify
 from fleetvet.support.errors import InputError
@@ -55,12 +56,12 @@ def registered_verify() -> Verify:
     return Verify.model_validate(_required()["verify"])
 
 
-def deployed_config() -> Config:
+def deployed_inputs() -> Inputs:
     """Read anew for each run, so that only a new schedule needs another `fleetvet deploy`."""
     path = Path(os.environ.get(CONFIG_VARIABLE) or _required()["path"])
     config = load_config(path)
     register(path, config)
-    return config
+    return Inputs.read(config, path)
 
 
 def _required() -> dict[str, Any]:

@@ -38,21 +38,25 @@ def check(
     config: Location | None = None,
     rules: Location | Sequence[Location] = (),
     baseline: Location = "",
+    spec: Location = "",
     as_of: When = None,
 ) -> Checked:
     """`fleetvet check`, without its files."""
     given = {"sources": _texts(sources), "rules": _texts(rules)}
-    inputs = Inputs.load(Path(config) if config else None, **given, baseline=os.fspath(baseline))
+    inputs = Inputs.load(Path(config) if config else None, **given, baseline=os.fspath(baseline), spec=os.fspath(spec))
     if not inputs.config.sources:
         raise InputError("give sources, or a config that has them")
     results = execute(Run(inputs, keep=False, past_time=read_time(as_of), out=None))
     verdicts, group_of = results.verdicts, results.diagnosis.peer_group
     rows = [
-        (node, verdict, group_of.get(node), results.measured_at.get(node), ". ".join(results.causes.get(node, ())))
+        (
+            *(node, verdict, group_of.get(node), results.measured_at.get(node)),
+            *(". ".join(results.causes.get(node, ())), results.coverage_of(node)),
+        )
         for node, verdict in verdicts.verdict.items()
     ]
     return Checked(
-        pd.DataFrame(rows, columns=["node", "verdict", "peer_group", "measured_at", "causes"]),
+        pd.DataFrame(rows, columns=["node", "verdict", "peer_group", "measured_at", "causes", "coverage"]),
         pd.DataFrame(map(asdict, verdicts.all_findings()), columns=[field.name for field in fields(Finding)]),
         summaries_table(results.summaries).to_pandas(),
         drain_of(results).nodes,
@@ -69,7 +73,7 @@ class OpenStore:
     def status(self, as_of: When = None) -> pd.DataFrame:
         until = read_time(as_of)
         rows = status_of(*present_state(Store(self.url), until), until or datetime.now(UTC))
-        columns = ["node", "verdict", "since", "why", "incidents", "tests", "waivers"]
+        columns = ["node", "verdict", "since", "why", "incidents", "tests", "waivers", "coverage"]
         return pd.DataFrame([{"node": node} | row for node, row in rows.items()], columns=columns)
 
     def incidents(self, since: When = None, until: When = None) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """The stages of a run, in order. `check`, `run`, the nightly deployment and `after-change` differ in arguments alone.
 
-verify ─► collect ─► summarize ─► diagnose ─► advance ─► baseline ─► commit ─► publish
+verify ─► collect ─► summarize ─► diagnose ─► retest ─► advance ─► baseline ─► commit ─► publish
 """
 
 from collections.abc import Callable
@@ -19,16 +19,19 @@ from fleetvet.diagnose.digests import usual_seed
 from fleetvet.diagnose.inputs import Inputs
 from fleetvet.diagnose.past import Past
 from fleetvet.diagnose.proposal import propose_baseline
+from fleetvet.diagnose.retests import dispelled, with_speeds, worth_retesting
 from fleetvet.diagnose.summaries import Summaries
 from fleetvet.diagnose.summaries import summarize as summarize_fleet
 from fleetvet.model import catalogue
 from fleetvet.model.config import Config
+from fleetvet.model.config.operation import Verify
 from fleetvet.model.fleet import Fleet
-from fleetvet.model.incidents import Event, State
+from fleetvet.model.incidents import Doubt, Event, State
 from fleetvet.model.selection import dated_by, only_evidence, only_nodes
+from fleetvet.model.verdicts import Verdicts
 from fleetvet.nodes.campaign import drained_nodes, jobs_for, verify_nodes
 from fleetvet.nodes.dispatch import Launched
-from fleetvet.nodes.jobs import Launcher
+from fleetvet.nodes.jobs import Job, Launcher
 from fleetvet.publish.answer import Answer
 from fleetvet.publish.digest import Digest, digest_of
 from fleetvet.publish.files import publish_whole
@@ -40,8 +43,11 @@ from fleetvet.state.observation import Observation
 from fleetvet.state.stored_run import StoredRun
 from fleetvet.store.running import prune_measurements, running
 from fleetvet.store.store import AFTER_CHANGE
+from fleetvet.support.advice import located
 from fleetvet.support.cluster import on_cluster
 from fleetvet.support.errors import InputError, describe
+
+MOST_TESTS = 3  # of one node in one run
 
 
 @dataclass(eq=False, repr=False)
@@ -59,7 +65,9 @@ class Run:
     started: datetime = field(default_factory=partial(datetime.now, UTC))
 
     stored: StoredRun | None = None
+    jobs: list[Job] = field(default_factory=list)
     launched: Launched | None = None
+    retested: dict[str, list[Doubt]] = field(default_factory=dict)  # by node, the doubts of its test before the last
     attendance: Attendance | None = None
     past: Past = field(default_factory=Past)
     figures: list[Figure] = field(default_factory=list)
@@ -86,7 +94,8 @@ def execute(run: Run, call: Callable[[Stage, Run], None] = lambda stage, run: st
     """A flow gives a `call` that runs each stage as a task."""
     # A fleet without the verifier is tested after a change only if its own benchmarks have had no time to run.
     tests_nodes = run.on_worker and (run.config.verify or (run.change and run.change.at >= run.as_of))
-    stages = [*[verify] * bool(tests_nodes), collect, summarize, diagnose, advance, *[baseline] * (not run.change)]
+    stages = [verify, collect, summarize, diagnose, retest] if tests_nodes else [collect, summarize, diagnose]
+    stages += [advance, *[baseline] * (not run.change)]
     with ExitStack() as stack:
         stack.enter_context(catalogue.extended(run.config.faults))
         if run.keep:
@@ -107,17 +116,28 @@ def prune(run: Run) -> None:
 
 
 def verify(run: Run) -> None:
-    stored = run.stored
+    assert run.stored
+    # A changed node gets its peers' last seed, so that their digests can outvote it.
+    seed = usual_seed(run.stored.evidence.peers_of(run.change.nodes)) if run.change else None
+    run.jobs = jobs_for(run.config, run.stored.state, run.change, seed)
+    run.launched = _test(run, run.jobs)
+
+
+def _test(run: Run, jobs: list[Job], subfolder: str = "") -> Launched:
+    """A second test, which has a subfolder, gets what is left of the deadline."""
+    stored, config = run.stored, run.config
     assert stored
     assert run.on_worker
 
     def record(path: str) -> None:
         stored.record_failures(dated_by(read_files([path]), run.past_time))
 
-    # A changed node gets its peers' last seed, so that their digests can outvote it.
-    seed = usual_seed(stored.evidence.peers_of(run.change.nodes)) if run.change else None
-    jobs, out = jobs_for(run.config, stored.state, run.change, seed), Path(run.config.out, "verify", stored.folder.run)
-    run.launched = verify_nodes(run.config, jobs, run.on_worker, out, catalogue.carried(record))
+    if subfolder:
+        settings, spent = config.verify or Verify(), (datetime.now(UTC) - run.started).total_seconds()
+        shorter = settings.model_copy(update={"deadline": settings.deadline - spent})
+        config = config.model_copy(update={"verify": shorter})
+    out = Path(config.out, "verify", stored.folder.run, subfolder)
+    return verify_nodes(config, jobs, run.on_worker, out, catalogue.carried(record))
 
 
 def collect(run: Run) -> None:
@@ -155,7 +175,8 @@ def summarize(run: Run) -> None:
 def diagnose(run: Run) -> None:
     fleet, stored = run.fleet, run.stored
     if stored:
-        run.past = stored.read_past(fleet)
+        past = stored.read_past(fleet)
+        run.past = replace(past, doubts=past.doubts | run.retested)
     with on_cluster(run.config.dask):
         if stored and run.change:
             peers, before = stored.evidence.peers_of(fleet.nodes), stored.evidence.before_change(run.change)
@@ -164,12 +185,36 @@ def diagnose(run: Run) -> None:
             run.diagnosis = diagnose_fleet(fleet, run.inputs, run.past, run.as_of)
 
 
+def retest(run: Run) -> None:
+    """Tests the nodes in doubt again, while the deadline allows, and judges the fleet anew with those results."""
+    assert run.stored
+    first: dict[str, list[Doubt]] = {}
+    for number in range(2, MOST_TESTS + 1):
+        assert run.launched
+        doubts = worth_retesting(run.diagnosis, [job.node for job in run.jobs], run.started.timestamp())
+        jobs = [job for job in run.jobs if job.node in doubts]
+        results = with_speeds(_test(run, jobs, f"test-{number}").files) if jobs else {}
+        if not results:  # a node that gives no second answer keeps its first
+            break
+        first = {node: doubts[node] for node in results} | first
+        run.retested |= {node: run.diagnosis.doubts[node] for node in results}
+        superseded = with_speeds(run.launched.files, results).values()
+        files = [path for path in run.launched.files if path not in superseded]
+        run.launched = replace(run.launched, files=[*files, *results.values()])
+        run.stored.folder.remove_measurements()
+        for stage in (collect, summarize, diagnose):
+            stage(run)
+    if settled := list(dispelled(first, run.diagnosis)):
+        nodes, findings = run.diagnosis.verdicts.verdict, run.diagnosis.verdicts.all_findings()
+        run.diagnosis = replace(run.diagnosis, verdicts=Verdicts.of(nodes, findings + settled))
+
+
 def advance(run: Run) -> None:
     stored, findings, now = run.stored, run.diagnosis.verdicts.all_findings(), run.past_time or datetime.now(UTC)
     seen = Observation(run.fleet, findings, run.config, run.inputs.meanings, run.as_of, now, run.diagnosis.scores)
-    seen = replace(seen, ruled=run.diagnosis.ruled)
+    seen = replace(seen, ruled=run.diagnosis.ruled, coverage=run.diagnosis.coverage, doubts=run.diagnosis.doubts)
     judged = stored.advance(seen, carried_over=bool(run.attendance)) if stored else judge(State(), [], seen)
-    verdicts = judged.verdicts
+    verdicts = judged.verdicts.with_actions(partial(located, options=run.inputs.options)) if stored else judged.verdicts
     drained = run.launched.drained if run.launched else drained_nodes(run.config) if stored else {}
     run.results = Results(
         run.fleet,
@@ -184,12 +229,13 @@ def advance(run: Run) -> None:
         answer=Answer(run.change, verdicts, run.figures) if run.change else None,
         state_before=stored.state if stored else State(),
         withheld=judged.withheld,
+        options=run.inputs.options,
     )
 
 
 def baseline(run: Run) -> None:
     with on_cluster(run.config.dask):
-        proposal = propose_baseline(run.fleet, run.results.verdicts, run.inputs, with_normals=run.keep)
+        proposal = propose_baseline(run.fleet, run.results.diagnosis, run.inputs, with_normals=run.keep)
     run.results = replace(run.results, proposal=proposal)
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fleetvet.cli import baseline, bundle, cache, fleet, history, operate, result, state, trace, verify
+from fleetvet.cli import baseline, bundle, cache, fleet, history, operate, result, spec, state, trace, verify
 from fleetvet.support.errors import InputError, describe
 from fleetvet.support.version import __version__
 
@@ -33,7 +33,7 @@ def _fleetvet(
 
 
 for command in (
-    *(fleet.demo, fleet.run, fleet.check, fleet.after_change, verify.verify),
+    *(fleet.demo, fleet.run, fleet.check, fleet.after_change, verify.verify, spec.spec),
     *(state.status, state.incidents, history.history, state.clear, state.retire, state.release),
     *(trace.trace, operate.serve, operate.deploy, operate.worker, operate.doctor),
 ):

@@ -20,7 +20,7 @@ Group = Annotated[str | None, typer.Option(help="One peer group.", show_default=
 def list_baselines(config: ConfigFile = None, store: StoreUrl = "") -> None:
     """List every proposal, and which are in force."""
     from fleetvet.cli.terminal import new_table, plain, show
-    from fleetvet.store.baselines import latest_promotions
+    from fleetvet.store.baselines import ADDED, latest_promotions
     from fleetvet.store.files import Damaged
 
     opened, damage = open_store(config, store), list[Damaged]()
@@ -30,6 +30,7 @@ def list_baselines(config: ConfigFile = None, store: StoreUrl = "") -> None:
         for group, nodes in record["groups"].items():
             promotion = promotions.get(group, {})
             state = f"in force ({promotion['how']})" if promotion.get("baseline") == record["number"] else ""
+            state = "its new metrics are in force" if record["number"] in promotion.get(ADDED, ()) else state
             table.add_row(*map(plain, (record["number"], record["as_of"][:16].replace("T", " "), group, nodes, state)))
     show(table)
     if damage:
@@ -89,7 +90,9 @@ def diff(
 
 @app.command()
 def promote(
-    number: Annotated[int, typer.Argument(help="A baseline's number. An older one goes back to it.")],
+    number: Annotated[
+        int | None, typer.Argument(help="A baseline's number. An older one goes back to it.", show_default="the newest")
+    ] = None,
     group: Group = None,
     config: ConfigFile = None,
     store: StoreUrl = "",
@@ -99,9 +102,12 @@ def promote(
     from fleetvet.store import baselines
 
     opened = open_store(config, store)
-    groups = list(baselines.choose(opened, number, group))
-    baselines.promote(opened, number, groups, baselines.BY_A_PERSON, datetime.now(UTC), getuser())
-    show(*(f"Baseline {number} is in force for peer group {name}." for name in groups))
+    number = baselines.newest_number(opened, group) if number is None else number
+    chosen = baselines.choose(opened, number, group)
+    baselines.promote(opened, number, list(chosen), baselines.BY_A_PERSON, datetime.now(UTC), getuser())
+    for name, baseline in chosen.items():
+        show(f"Baseline {number} is in force for peer group {name}.")
+        show(*(f"It accepts a loss of {loss:.1%} with {version}." for version, loss in baseline.accepted.items()))
 
 
 @app.command()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fleetvet.cli.options import AsOf, ConfigFile, StoreUrl
+from fleetvet.cli.options import AsOf, ConfigFile, Sources, SpecFile, StoreUrl
 from fleetvet.model.parts import Depth, Part
 from fleetvet.support.errors import InputError
 from fleetvet.support.times import read_time
@@ -13,9 +13,6 @@ from fleetvet.support.times import read_time
 if TYPE_CHECKING:
     from fleetvet.pipeline import Run
 
-Sources = Annotated[
-    list[str] | None, typer.Argument(metavar="SOURCE", help="Files, folders, globs or fsspec URLs with results.")
-]
 RuleFiles = Annotated[
     list[str] | None, typer.Option("--rules", metavar="FILE", help="A SuperBench rule file; repeatable.")
 ]
@@ -35,6 +32,7 @@ def run(
     store: StoreUrl = "",
     rules: RuleFiles = None,
     baseline: BaselineFile = "",
+    spec: SpecFile = "",
     out: Out = "",
     carry_over: Annotated[
         bool, typer.Option("--carry-over", help="As the deployment does: judge each node on its latest evidence.")
@@ -42,7 +40,7 @@ def run(
     as_of: AsOf = "",
 ) -> None:
     """Run the nightly flow, and keep its results in the store."""
-    given = {"sources": sources, "store": store, "rules": rules, "baseline": baseline, "out": out}
+    given = {"sources": sources, "store": store, "rules": rules, "baseline": baseline, "spec": spec, "out": out}
     raise typer.Exit(_run(config, given, carry_over, as_of))
 
 
@@ -51,6 +49,7 @@ def check(
     config: ConfigFile = None,
     rules: RuleFiles = None,
     baseline: BaselineFile = "",
+    spec: SpecFile = "",
     out: Out = "",
     as_of: AsOf = "",
 ) -> None:
@@ -59,7 +58,7 @@ def check(
     from fleetvet.diagnose.inputs import Inputs
     from fleetvet.pipeline import Run, execute
 
-    inputs = Inputs.load(config, sources=sources, rules=rules, baseline=baseline, out=out)
+    inputs = Inputs.load(config, sources=sources, rules=rules, baseline=baseline, spec=spec, out=out)
     if not inputs.config.sources:
         raise InputError(_NO_SOURCE)
     with showing_progress():
@@ -79,6 +78,7 @@ def after_change(
     ] = "",
     config: ConfigFile = None,
     store: StoreUrl = "",
+    spec: SpecFile = "",
     out: Annotated[str, typer.Option(help="The folder for the files.", show_default="OUT/after-change/RUN")] = "",
     as_of: AsOf = "",
 ) -> None:
@@ -87,11 +87,11 @@ def after_change(
     from fleetvet.pipeline import Run
     from fleetvet.state.events import read_change
 
-    inputs = Inputs.load(config, store=store, out=out)
+    inputs = Inputs.load(config, store=store, spec=spec, out=out)
     run = Run(inputs, past_time=read_time(as_of), out=out and inputs.config.out)
     run.change = read_change(nodes, reason, part, depth, changed_at, run.as_of)
     options = {"nodes": nodes, "reason": reason, "part": part, "depth": depth, "changed_at": changed_at}
-    raise typer.Exit(_run_flow(run, config, options | {"store": store, "out": out, "as_of": as_of}))
+    raise typer.Exit(_run_flow(run, config, options | {"store": store, "spec": spec, "out": out, "as_of": as_of}))
 
 
 def demo(

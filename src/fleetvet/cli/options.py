@@ -17,6 +17,12 @@ StoreUrl = Annotated[
     str,
     typer.Option("--store", metavar="URL", help="The store: a folder or an fsspec URL.", show_default="fleetvet-store"),
 ]
+Sources = Annotated[
+    list[str] | None, typer.Argument(metavar="SOURCE", help="Files, folders, globs or fsspec URLs with results.")
+]
+SpecFile = Annotated[
+    str, typer.Option("--spec", metavar="FILE", help="What each node must be, as YAML.", show_default=False)
+]
 AsOf = Annotated[
     str,
     typer.Option(

@@ -13,6 +13,7 @@ import typer
 from fleetvet.cli.options import AsOf, ConfigFile, StoreUrl, names_in, open_store
 from fleetvet.cli.text import print_columns, printable
 from fleetvet.records import VERDICTS, Finding, counted, name_device
+from fleetvet.support.advice import located, options_for
 from fleetvet.support.errors import InputError, suggest
 from fleetvet.support.times import age, minute, read_time
 
@@ -36,8 +37,9 @@ def status(
     from fleetvet.support.nodesets import fold
 
     until = read_time(as_of)
-    state, damage = present_state(open_store(config, store), until)
+    state, damage = present_state(opened := open_store(config, store), until)
     rows = status_of(state, damage, now := until or datetime.now(UTC))
+    _locate_advice([incident for row in rows.values() for incident in row["incidents"]], config, store, opened.url)
     for name in (names := names_in(nodes) if nodes else rows):
         if name not in rows:
             cause = "is retired or renamed" if state.node(name).retired_at else f"is in no run{suggest(name, rows)}"
@@ -73,6 +75,9 @@ def _details(row: Row, now: datetime, in_full: bool) -> list[str]:
     for when, tests in by_age.items():
         is_long = len(tests) > 3 and not in_full
         lines.append(f"tested {when} ago: {counted(len(tests), 'benchmark') if is_long else ', '.join(sorted(tests))}")
+    for covered in row["coverage"]:
+        when = f", {age(datetime.fromisoformat(covered['measured_at']), now)} ago" * in_full
+        lines.append(f"{', '.join(covered['parts'])}: against {', '.join(covered['references']) or 'nothing'}{when}")
     return lines + [f"waiver of {one['check']} until {one['expires']}: {one['reason']}" for one in row["waivers"]]
 
 
@@ -89,9 +94,10 @@ def incidents(
     """List or count incidents. A fault that lasts twelve nights is one."""
     from fleetvet.state.status import count_incidents, incident_rows, present_state
 
-    state, damage = present_state(open_store(config, store))
+    state, damage = present_state(opened := open_store(config, store))
     rows = incident_rows(state, names_in(nodes) if nodes else (), read_time(since), read_time(until))
     rows = [row for row in rows if row["open"] or not only_open]
+    _locate_advice(rows, config, store, opened.url)
     counts = count_incidents(rows, by) if by else []
     if as_json:
         _print_json({"counts": counts} if by else {"incidents": rows})
@@ -134,7 +140,7 @@ def retire(
     from fleetvet.state.events import retirement
 
     names = _record(config, store, lambda state: retirement(state, names_in(nodes), reason))
-    print(f"Retired {names}. New results, or fleetvet after-change, bring a node back.")
+    print(f"Retired {names}. New results, or a test after a change, bring a node back.")
 
 
 def release(reason: Reason, config: ConfigFile = None, store: StoreUrl = "") -> None:
@@ -153,6 +159,12 @@ def _record(config: Path | None, url: str, make_event: "Callable[[State], Event]
     store = open_store(config, url)
     store.add_event(event := make_event(present_state(store)[0]))
     return printable(fold(event.nodes))
+
+
+def _locate_advice(incidents: list[Row], config: Path | None, given: str, store: str) -> None:
+    options = options_for(config, store if given or not config else "")
+    for row in incidents:
+        row["closes_when"] = row["closes_when"] and located(row["closes_when"], options)
 
 
 def _print_json(document: Row) -> None:

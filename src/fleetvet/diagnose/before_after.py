@@ -54,7 +54,7 @@ def diagnose_change(
     columns = {name: getattr(whole.scores, name)[kept] for name in ("node", "subject", "score", "track")}
     groups = {node: group for node, group in whole.peer_group.items() if node in fleet.row_of}
     scores = replace(whole.scores, **columns)
-    return Diagnosis(Verdicts.of(fleet.nodes, findings), scores, groups, whole.ruled), figures
+    return replace(whole, verdicts=Verdicts.of(fleet.nodes, findings), scores=scores, peer_group=groups), figures
 
 
 def _was_asked_for(finding: Finding, fleet: Fleet) -> bool:

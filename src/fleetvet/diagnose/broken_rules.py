@@ -13,7 +13,7 @@ from fleetvet.model.keys import without_rank
 from fleetvet.model.meanings import Meanings
 from fleetvet.model.parts import advice_for
 from fleetvet.records import Finding, name_device
-from fleetvet.support.arrays import Flags
+from fleetvet.support.arrays import Flags, Indices
 
 MOST_LISTED = 4  # violations per rule and device; with more, only the worst is reported
 
@@ -36,15 +36,12 @@ def rule_findings(
             yield from (_no_result(outcome, fleet, row) for row in np.flatnonzero(fleet.has_results).tolist())
 
 
-def held_by_rules(outcomes: Sequence[Outcome], fleet: Fleet) -> Flags:
-    """True for each node with a figure that a rule judged. Return codes and sensors say nothing about speed."""
+def held_by_rules(outcomes: Sequence[Outcome]) -> Iterator[tuple[Indices, Flags]]:
+    """For each rule that can fail a node, its columns and which of them [column, node] it judged."""
     referenced = {name for outcome in outcomes if outcome.rule.criteria for name in outcome.rule.criteria.labels}
-    judged = np.zeros(len(fleet.nodes), dtype=bool)
     for outcome in outcomes:
         if not outcome.rule.store or outcome.rule.name in referenced:
-            is_figure = ~(fleet.is_return_code | fleet.is_sensor)[outcome.columns]
-            judged |= (~np.isnan(outcome.figures)).any(axis=0, where=is_figure[:, None])
-    return judged
+            yield outcome.columns, ~np.isnan(outcome.figures)
 
 
 def _violations(outcome: Outcome, fleet: Fleet, row: int, meanings: Meanings) -> Iterator[Finding]:

@@ -6,8 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fleetvet.diagnose.peers.compare import PEERS, Comparison
-from fleetvet.diagnose.peers.groups import FEWEST_PEERS, Group
+from fleetvet.diagnose.peers.groups import Group
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.keys import STATES, family_of
 from fleetvet.model.selection import with_results
@@ -52,7 +51,7 @@ def partly_verified(fleet: Fleet) -> Iterator[Finding]:
     for item in fleet.evidence:
         if item in partial and item.node and item.node not in tested and (item.node, item.path) not in explained:
             finding = _missing(item.node, "its only test left some devices or cases out")
-            yield replace(finding, action="Run fleetvet verify without --device or --case.", evidence=item.path)
+            yield replace(finding, action="Run the whole test on it: `fleetvet verify`.", evidence=item.path)
 
 
 def lacking_beside_peers(fleet: Fleet, groups: Sequence[Group], took_part: Collection[str]) -> Iterator[Finding]:
@@ -92,7 +91,6 @@ def watched_only(fleet: Fleet, groups: Sequence[Group]) -> set[str]:
 
 def unjudged(
     fleet: Fleet,
-    comparisons: Sequence[Comparison],
     held: Flags,
     findings: Sequence[Finding],
     took_part: Collection[str],
@@ -101,12 +99,6 @@ def unjudged(
     """Missing evidence is never a pass, and neither is evidence that nothing was compared with."""
     held, found = held.copy(), []
     reported_state = {item.node for item in fleet.evidence if item.reader in STATES}
-    on_baseline: dict[int, str] = {}
-    for one in comparisons:
-        if not fleet.is_sensor[one.siblings.series[0].columns[0]]:
-            held[one.group.rows[one.held]] = True
-            if one.against != PEERS:
-                on_baseline |= dict.fromkeys(one.group.rows[one.held].tolist(), one.against)
     stopping = [finding for finding in findings if finding.severity in ("fail", "unknown")]
     explained = {finding.node for finding in stopping if finding.waiver is None}
     dead = {
@@ -120,20 +112,17 @@ def unjudged(
         if node in explained:
             continue
         if (fleet.has_results[row] or node in took_part) and node not in dead:
-            message = (
-                f"its figures have nothing to be held against: no rule, no baseline and fewer than {FEWEST_PEERS} "
-                "nodes of its kind; and no correctness check passed"
-            )
-            action = "Give a baseline, test more nodes of this kind, or run fleetvet verify on it."
+            message = "its speeds met no reference: it has no like node, and no baseline, spec or rule covers them"
+            action = "Test a second node of its kind, or give a baseline or a spec."
             found.append(Finding(node=node, check="reference", severity="warn", message=message, action=action))
         elif node in watched:
-            message, action = "no test ran on it; only its state was read", "Run a benchmark or fleetvet verify on it."
+            message, action = (
+                "no test ran on it; only its state was read",
+                "Benchmark it, or run `fleetvet verify`.",
+            )
             found.append(Finding(node=node, check="reference", severity="warn", message=message, action=action))
         else:
             found.append(no_results(node, ", only its state" * (node in reported_state)))
-    for row, name in on_baseline.items():
-        message = f"too few peers: held against {name}"
-        found.append(Finding(node=fleet.nodes[row], check="reference", severity="info", message=message))
     return found
 
 

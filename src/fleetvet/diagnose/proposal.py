@@ -7,14 +7,16 @@ from itertools import compress
 import numpy as np
 
 from fleetvet.diagnose.baseline_values import generate_baseline
+from fleetvet.diagnose.diagnosis import Diagnosis
 from fleetvet.diagnose.inputs import Inputs
 from fleetvet.diagnose.peers.groups import FEWEST_PEERS, group_nodes
 from fleetvet.diagnose.peers.normal import learn, value_of
 from fleetvet.diagnose.peers.plan import holders_of
-from fleetvet.diagnose.peers.siblings import Readings, Siblings, read_siblings, series_of, sort_into_siblings
+from fleetvet.diagnose.peers.siblings import Readings, Siblings, read_siblings, sort_into_siblings
+from fleetvet.diagnose.shared_findings import SHARED_LOSS
 from fleetvet.model.baseline import GroupBaseline, Proposal
 from fleetvet.model.fleet import Fleet
-from fleetvet.model.verdicts import Verdicts
+from fleetvet.model.series import series_of
 from fleetvet.records import Finding
 from fleetvet.support import progress
 from fleetvet.support.arrays import Indices
@@ -22,11 +24,11 @@ from fleetvet.support.parallel import compute_loaded
 from fleetvet.support.statistics import count
 
 
-def propose_baseline(fleet: Fleet, verdicts: Verdicts, inputs: Inputs, with_normals: bool = True) -> Proposal:
+def propose_baseline(fleet: Fleet, diagnosis: Diagnosis, inputs: Inputs, with_normals: bool = True) -> Proposal:
     """From the nodes that did not fail. A group of which none is left gets no proposal."""
     progress.begin("Proposing a baseline")
     series = series_of(fleet) if with_normals else []
-    proposal = {}
+    proposal, verdicts = {}, diagnosis.verdicts
     for group in group_nodes(fleet, inputs.config.peers.by)[0]:
         fit = group.only(_fit_to_feed([verdicts.findings.get(fleet.nodes[row]) for row in group.rows]))
         if fleet.matrix.holders(fit.rows).any():
@@ -37,7 +39,11 @@ def propose_baseline(fleet: Fleet, verdicts: Verdicts, inputs: Inputs, with_norm
             load = partial(_with_readings, fleet, fit.rows)
             learnt = compute_loaded(_normals, load, sort_into_siblings(usual, inputs.meanings))
             normals = {name: normal for own in learnt for name, normal in own.items()}
-            proposal[group.name] = GroupBaseline("the proposal", values, normals, fit.usual_versions(), len(fit.rows))
+            proposal[group.name] = GroupBaseline(
+                *("the proposal", values, normals, fit.usual_versions(), len(fit.rows)),
+                accepted=diagnosis.losses_by_version.get(group.name, {}),
+                is_behind=group.name in diagnosis.behind_inherited,
+            )
     return proposal
 
 
@@ -45,7 +51,7 @@ def _fit_to_feed(findings: Sequence[Sequence[Finding] | None]) -> Indices:
     """A waiver keeps a node in service, not in the baseline. A slowed cohort feeds it only if no other node can."""
     judged = {node: own for node, own in enumerate(findings) if own is not None}  # a retired node is not
     sound = [node for node, own in judged.items() if not any(finding.severity == "fail" for finding in own)]
-    unslowed = [node for node in sound if not any(finding.check == "shared-loss" for finding in judged[node])]
+    unslowed = [node for node in sound if not any(finding.check == SHARED_LOSS for finding in judged[node])]
     return np.array(unslowed or sound, dtype=np.intp)
 
 

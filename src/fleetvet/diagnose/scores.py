@@ -47,7 +47,7 @@ def tabulate_scores(fleet: Fleet, comparisons: Sequence[Comparison]) -> Scores:
     parts: dict[Subject, list[tuple[Indices, Floats]]] = defaultdict(list)
     for comparison in comparisons:
         siblings = comparison.siblings
-        for device, losses in comparison.scores.items() if not siblings.warn_only else ():
+        for device, losses in comparison.scores_by_device if not siblings.warn_only else ():
             subject = Subject(comparison.group.name, siblings.benchmark, siblings.topic, *device, comparison.against)
             if (known := ~np.isnan(losses)).any():
                 parts[subject].append((comparison.group.rows[known], as_share(losses[known].astype(np.float64))))

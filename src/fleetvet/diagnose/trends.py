@@ -1,14 +1,13 @@
-"""A device against its own past."""
+"""A device that slides: it loses too little each night for a step, but goes on losing."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from fleetvet.diagnose.past import Past
-from fleetvet.diagnose.peers.agreement import doubt
-from fleetvet.diagnose.peers.normal import robust_spread
-from fleetvet.diagnose.scores import Scores, Subject
+from fleetvet.diagnose.own_past import LEAST_NOISE, History, packed
+from fleetvet.diagnose.peers.normal import doubt, robust_spread
+from fleetvet.diagnose.scores import Subject
 from fleetvet.model.parts import advice_for
 from fleetvet.records import Finding, name_device
 from fleetvet.support.arrays import Flags, Floats, Indices
@@ -19,7 +18,6 @@ FEWEST_EARLIER_RUNS = 2
 FEWEST_TOGETHER = 4
 LEAST_SLIDE = 0.0075
 CLEAR = 6.0  # standard errors; a node has some 70 scores, each tried every night
-_LEAST_NOISE = 0.0005
 
 
 class _Slides(NamedTuple):
@@ -30,11 +28,12 @@ class _Slides(NamedTuple):
     steady: Flags  # each of the last runs shows it
 
 
-def sliding(scores: Scores, past: Past) -> Iterator[Finding]:
+def sliding(history: History) -> Iterator[Finding]:
     """The last runs are worse than the earlier ones, by far more than scores move from night to night."""
-    if len(past.runs) + 1 < RECENT_RUNS + FEWEST_EARLIER_RUNS or not len(scores.score):
+    scores = history.scores
+    if len(history.past.runs) + 1 < RECENT_RUNS + FEWEST_EARLIER_RUNS or not len(scores.score):
         return
-    slides = _slides(scores, past)
+    slides = _slides(history)
     # All benchmarks of a node, or of a device, together show a slide sooner than any one does.
     devices = list(dict.fromkeys((subject.device_kind, subject.device) for subject in scores.subjects))
     device_of = np.array([devices.index((subject.device_kind, subject.device)) for subject in scores.subjects])
@@ -52,10 +51,9 @@ def sliding(scores: Scores, past: Past) -> Iterator[Finding]:
         yield _finding(node, subject.device_kind, subject.device, subject, slides.size[index], least_alone[index])
 
 
-def _slides(scores: Scores, past: Past) -> _Slides:
-    before = past.scores_of(scores.track)
-    for earlier, run in zip(before.T, past.runs, strict=True):  # a night on which a node failed is no reference
-        earlier[np.array([run.verdicts.get(node) == "fail" for node in scores.nodes])[scores.node]] = np.nan
+def _slides(history: History) -> _Slides:
+    scores = history.scores
+    before = np.where(history.failed[scores.node], np.nan, history.earlier)
     size, error = np.full((2, len(before)), np.nan)
     steady = np.zeros(len(before), dtype=bool)
     for own in scores.spans:
@@ -66,13 +64,13 @@ def _slides(scores: Scores, past: Past) -> _Slides:
 def _slides_in(history: Floats) -> _Slides:
     """Of one subject's scores [node, run]."""
     history = np.ascontiguousarray(history)
-    # Evidence that was read again is no new run, and counts once. Each row's scores then move to its end.
+    # Evidence that was read again is no new run, and counts once.
     history[:, :-1][history[:, :-1] == history[:, 1:]] = np.nan
-    history = np.take_along_axis(history, np.argsort(~np.isnan(history), axis=1, kind="stable"), axis=1)
+    history = packed(history)
     recent, earlier = history[:, -RECENT_RUNS:], history[:, :-RECENT_RUNS]
     level, runs = median(earlier), count(earlier)
     spread, samples = robust_spread(np.diff(history).reshape(1, -1))
-    noise = max(float(spread[0] * doubt(float(samples[0]))) / np.sqrt(2), _LEAST_NOISE)
+    noise = max(float(spread[0] * doubt(float(samples[0]))) / np.sqrt(2), LEAST_NOISE)
     size = np.where((runs >= FEWEST_EARLIER_RUNS) & ~np.isnan(noise), median(recent) - level, np.nan)
     error = noise * np.sqrt(1.35 / RECENT_RUNS + 1.57 / np.maximum(runs, 1))  # of two medians
     return _Slides(size, error, recent.min(axis=1) - level >= np.maximum(size / 2, 2 * noise))

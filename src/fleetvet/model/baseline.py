@@ -10,6 +10,7 @@ from statistics import median
 from typing import NamedTuple
 
 from fleetvet.model.keys import check_keys, without_rank
+from fleetvet.support.advice import command
 from fleetvet.support.errors import InputError, as_input_error
 from fleetvet.support.limits import JSON_DEPTH, JSON_FILE, read_file
 
@@ -22,6 +23,12 @@ class GroupBaseline:
     normals: dict[str, tuple[float, float]] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)  # driver, firmware and torch at the time
     nodes: int = 0
+    # By version, such as "driver 570.1": the share of the speed that its nodes lose. A person's promotion accepts it.
+    accepted: dict[str, float] = field(default_factory=dict)
+    suite: frozenset[str] = frozenset()  # the series that each node must have; not those that were taken in later
+    is_provisional: bool = False  # no person has chosen it
+    is_inherited: bool = False  # it is of the peer group that the nodes were in before
+    is_behind: bool = False  # a proposal that is slower than the baseline which its group inherited
 
     def normal_of(self, key: str) -> tuple[float, float]:
         return self.normals.get(key) or (look_up(self.values, key) or math.nan, math.nan)
@@ -91,3 +98,8 @@ def shifts_between(old: GroupBaseline, new: GroupBaseline) -> list[Shift]:
 def stays_within(old: GroupBaseline, new: GroupBaseline, limit: float) -> bool:
     """No metric is gone, and none has moved further than `limit`. New metrics may come."""
     return all(abs(shift.size) <= limit for shift in shifts_between(old, new) if shift.before is not None)
+
+
+def promotion_of(group: str) -> str:
+    """The command that puts a group's newest proposal in force."""
+    return command("baseline", "promote", "--group", group)

@@ -113,9 +113,18 @@ class Fleet:
                 found[item.node or ""][benchmark.partition("/")[0] or item.reader] = item.measured_at
         return dict(found)
 
+    @cached_property
+    def node_attributes(self) -> dict[str, dict[str, str]]:
+        """By name and node. Those of devices are left out."""
+        found: dict[str, dict[str, str]] = defaultdict(dict)
+        for item in self.attributes:
+            if item.device is None:
+                found[item.name][item.node] = item.value
+        return dict(found)
+
     def attribute(self, name: str) -> dict[str, str]:
         """By node, for the nodes that have it."""
-        return {item.node: item.value for item in self.attributes if item.name == name and item.device is None}
+        return self.node_attributes.get(name, {})
 
     def measurements_of(self, benchmark: str) -> dict[str, dict[str, float]]:
         """By node and key, for the nodes that have any."""

@@ -4,14 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta
 from hashlib import blake2b
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from fleetvet.model.faults import FaultKind
-from fleetvet.model.parts import Depth, Part
+from fleetvet.model.parts import Depth, Part, whole_part
 from fleetvet.records import Finding, Verdict, name_device
+from fleetvet.support.advice import command
 
 Time = Annotated[datetime, Meta(tz=True)]
 Fault = tuple[str | None, str | None, int | None, FaultKind, str]  # node, kind and number of the device, kind, part
@@ -105,6 +106,32 @@ class Identity(Struct, frozen=True, array_like=True):
     at: Time  # when it was last seen there
 
 
+class Doubt(Struct, frozen=True, array_like=True):
+    """A loss that fails its node only if further tests show it too."""
+
+    benchmark: str
+    part: str
+    device_kind: str | None
+    device: int | None
+    metrics: list[str]  # the odd ones among healthy siblings; empty where the whole device is slow
+    reading: tuple[float, float]  # the value and the loss, by which a copy of its file is known
+    measured_at: float
+    tests: int  # that have shown it, one after the other
+    tests_needed: int
+    loss_before: float = 0  # in the test before
+
+
+class Covered(Struct, frozen=True, array_like=True):
+    """Parts of a node that were checked, at one time and against the same references."""
+
+    parts: tuple[str, ...]
+    references: tuple[str, ...]  # empty where the figures had none
+    measured_at: Time
+
+    def as_row(self) -> dict[str, Any]:
+        return {"parts": self.parts, "references": self.references, "measured_at": self.measured_at.isoformat()}
+
+
 class Node(Struct, frozen=True, omit_defaults=True):
     verdict: Verdict | None = None  # in the last run that judged it
     why: str = ""  # its worst finding then, if it was `unknown` or `warn`
@@ -118,6 +145,8 @@ class Node(Struct, frozen=True, omit_defaults=True):
     identities: list[Identity] = []
     former_names: list[str] = []
     retired_at: Time | None = None
+    coverage: list[Covered] = []  # the last check of each part
+    doubts: list[Doubt] = []
 
     @property
     def tested_at(self) -> datetime:
@@ -190,13 +219,20 @@ def what_closes(incident: Incident, sign: Sign) -> str:
     """What the operator must do about one sign."""
     device = name_device(incident.device_kind, incident.device) or "the node"
     if incident.node is None:
-        return "Its device is in no node; when it is scrapped or mended, run fleetvet clear with its UUID or serial."
+        return f"Its device is in no node; when it is scrapped or mended, run {_clear(incident)}."
+    part = whole_part(incident.part, incident.device_kind)
+    about_part = ["--part", part] if part in get_args(Part) else []
+    test = command("after-change", "--nodes", incident.node, *about_part, "--reason", f"incident {incident.id}")
     if incident.recurring and not incident.device_left:
         often = f"{RECURRING_FROM} times or more in {RECURRING_WITHIN.days} days"
-        return f"It has failed {often}: repair {device}, then run fleetvet after-change."
+        return f"It has failed {often}: repair {device}, then run {test}."
     if incident.kind == "wrong result":
         repair = f"Check what {device} computes" if incident.device_left else f"Repair or replace {device}"
-        return f"{repair}, then run fleetvet after-change --part {incident.part}."
+        return f"{repair}, then run {test}."
     if incident.kind == "error":
         return f"Test {device} again." if sign.reset_at else f"Reset {device} or reboot, then test it again."
-    return f"Run {sign.finding.benchmark or 'the test'} on {device} again, or fleetvet after-change after a repair."
+    return f"Run {sign.finding.benchmark or 'the test'} on {device} again, or after a repair {test}."
+
+
+def _clear(incident: Incident) -> str:
+    return command("clear", *incident.names[:1], "--reason", f"incident {incident.id}")

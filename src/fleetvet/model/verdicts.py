@@ -2,9 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,14 @@ class Verdicts:
 
     def all_findings(self) -> list[Finding]:
         return [*self.fleet_findings, *(finding for found in self.findings.values() for finding in found)]
+
+    def with_actions(self, reworded: Callable[[str], str]) -> "Verdicts":
+        def each(findings: list[Finding]) -> list[Finding]:
+            return [replace(finding, action=reworded(finding.action)) for finding in findings]
+
+        return Verdicts(
+            each(self.fleet_findings), {node: each(own) for node, own in self.findings.items()}, self.verdict
+        )
 
     def nodes_with(self, *verdicts: Verdict) -> list[str]:
         return [node for node, verdict in self.verdict.items() if verdict in verdicts]

@@ -109,6 +109,7 @@ def _verdicts_json(results: Results, drain: Drain, files: list[str], baselines: 
             "change": results.novelty_of(node),
             "peer_group": results.diagnosis.peer_group.get(node),
             "measured_at": results.time_of(node),
+            "coverage": results.coverage_of(node),
         }
         | ({"answer": results.answer.of(node)} if results.answer else {})
         for node in results.verdicts.verdict

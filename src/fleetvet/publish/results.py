@@ -1,10 +1,11 @@
 """All that a run found, as every output format is given it."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from fleetvet.diagnose.diagnosis import Diagnosis
 from fleetvet.diagnose.folding import causes_of
@@ -18,10 +19,12 @@ from fleetvet.publish.answer import Answer
 from fleetvet.records import counted
 from fleetvet.state.carry import Attendance
 from fleetvet.state.judging import is_too_many
+from fleetvet.support.advice import command, located
 from fleetvet.support.nodesets import fold
 from fleetvet.support.times import age
 
 Novelty = Literal["new", "still bad", "recovered"]
+_RELEASE = command("release", "--reason", "the failures are real")
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Results:
     answer: Answer | None = None  # of a run after a change
     state_before: State = field(default_factory=State)
     withheld: list[str] = field(default_factory=list)  # failing nodes that stay off the drain list
+    options: Sequence[str] = ()  # with which a command finds the fleet's configuration and store
 
     @property
     def verdicts(self) -> Verdicts:
@@ -82,7 +86,7 @@ class Results:
         return (
             f"The drain list is withheld: {held} of {counted(total, 'node')} are unconfirmed, since more than a "
             "quarter failed anew at once. The test, the rules or the baseline are the likelier fault."
-        ) + " Newer evidence confirms them, and so does fleetvet release." * bool(self.run)
+        ) + located(f" Newer evidence confirms them, and so does {_RELEASE}.", self.options) * bool(self.run)
 
     @property
     def notes(self) -> list[str]:
@@ -101,6 +105,9 @@ class Results:
     def novelty_of(self, node: str) -> Novelty | None:
         """None in a first run, where every fault would be new."""
         return self.novelty.get(node) if self.past.runs else None
+
+    def coverage_of(self, node: str) -> list[dict[str, Any]]:
+        return [covered.as_row() for covered in self.diagnosis.coverage.get(node, ())]
 
     def time_of(self, node: str) -> str | None:
         """Of its newest evidence, in ISO 8601."""

@@ -11,12 +11,13 @@ from msgspec.structs import replace
 from fleetvet.diagnose.lacking import no_results
 from fleetvet.diagnose.waivers import apply_waivers, expired_waivers
 from fleetvet.model.faults import COVERAGE
-from fleetvet.model.incidents import NEVER, Event, Incident, Node, Sign, State, Waived, what_closes
+from fleetvet.model.incidents import NEVER, Covered, Event, Incident, Node, Sign, State, Waived, what_closes
 from fleetvet.model.verdicts import Verdicts
 from fleetvet.model.verify_result import VERIFIED
 from fleetvet.records import Finding, Verdict, counted, verdict_of
 from fleetvet.state.advance import advance
 from fleetvet.state.observation import Observation
+from fleetvet.support.advice import command
 from fleetvet.support.nodesets import fold
 
 # When more than this share of such a fleet fails anew, the test is the likelier fault.
@@ -111,7 +112,8 @@ def _dropped_out(state: State, accounted_for: set[str]) -> list[Finding]:
     if not (absent := [name for name, node in state.nodes.items() if node.tests and name not in accounted_for]):
         return []
     message = f"{counted(len(absent), 'node')} of earlier runs sent no results, and got no verdict: {fold(absent)}"
-    action = "List the fleet under `nodes` to make them unknown, or take them out of it with fleetvet retire."
+    retire = command("retire", fold(absent), "--reason", "out of the fleet")
+    action = f"List the fleet under nodes in the configuration to make them unknown, or take them out with {retire}."
     return [Finding(node=None, check="missing", severity="info", message=message, action=action)]
 
 
@@ -122,7 +124,16 @@ def _judged(name: str, node: Node, verdict: Verdict, seen: Observation) -> Node:
     lately, failed = node.failed_lately, "01"[verdict == "fail"]
     if verdict != "unknown" and (tests != node.tests or lately[-1:] != failed):  # old evidence is no new night
         lately = (lately + failed)[-FLAP_RUNS:]
+    node = replace(node, coverage=_latest_coverage(node.coverage, seen.coverage.get(name, [])))
+    node = replace(node, doubts=seen.doubts.get(name, node.doubts))
     return replace(node, tests=tests, verified_at=max([node.verified_at, *verified]), failed_lately=lately)
+
+
+def _latest_coverage(earlier: list[Covered], now: list[Covered]) -> list[Covered]:
+    """A part that this run did not check keeps its last check, with its time."""
+    checked = {part for covered in now for part in covered.parts}
+    left = (replace(one, parts=tuple(part for part in one.parts if part not in checked)) for one in earlier)
+    return [*now, *(covered for covered in left if covered.parts)]
 
 
 def _with_verdict(name: str, node: Node, verdicts: Verdicts, seen: Observation) -> Node:
@@ -141,7 +152,7 @@ def _flapping(name: str, node: Node) -> Iterator[Finding]:
             severity="warn",
             threshold=f"{FLAP_CHANGES} changes in {FLAP_RUNS} runs",
             message=f"it flaps: it went in and out of failure {changes} times in its last {len(lately)} runs",
-            action="See fleetvet history for the node, and soak it with fleetvet verify --soak.",
+            action=f"See {command('history', name)}, and soak it there with `fleetvet verify --soak 900`.",
         )
 
 

@@ -1,8 +1,8 @@
 """What one run saw: its failures, as incidents of one sign each, and the tests that can close older ones."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
@@ -14,7 +14,18 @@ from fleetvet.diagnose.scores import Scores, Subject
 from fleetvet.model.config import Config
 from fleetvet.model.faults import STORE, kind_of
 from fleetvet.model.fleet import Fleet
-from fleetvet.model.incidents import Identity, Incident, PastRun, Sign, as_identity, identities_in, incident_id, time_at
+from fleetvet.model.incidents import (
+    Covered,
+    Doubt,
+    Identity,
+    Incident,
+    PastRun,
+    Sign,
+    as_identity,
+    identities_in,
+    incident_id,
+    time_at,
+)
 from fleetvet.model.keys import Key, family_of, parse_key, spell_key
 from fleetvet.model.meanings import Meaning, Meanings
 from fleetvet.model.verify_result import PASSIVE, VERIFIED
@@ -42,6 +53,8 @@ class Observation:
     run: PastRun | None = None  # None without a store
     carried_from: Iterable[str] = ()  # the runs whose evidence it took over
     ruled: Collection[str] = ()  # the benchmarks that rules judged
+    coverage: Mapping[str, list[Covered]] = field(default_factory=dict)  # by node
+    doubts: Mapping[str, list[Doubt]] = field(default_factory=dict)
     # Format 1 recorded no reboots, and its operators were never asked to answer for a relapse or a lost reference.
     lenient: bool = False
 
@@ -97,7 +110,7 @@ class Observation:
 
     def readings(self, node: str, benchmark: str = "", since: datetime | None = None) -> Iterator[Reading]:
         """The node's, and those of its runs with other nodes, in the benchmarks whose names begin so."""
-        fleet, doubts = self.fleet, self._doubts.get(node, ())
+        fleet, doubts = self.fleet, self._unsure.get(node, ())
         for name, columns in fleet.columns_of_benchmark.items() if None not in doubts else ():
             if not f"{name}/".startswith(benchmark) or name.partition("/")[0] in doubts:
                 continue
@@ -114,7 +127,7 @@ class Observation:
 
     def evidence(self, node: str, since: datetime) -> list[Evidence]:
         """What is whole."""
-        own = self.fleet.evidence_by_node[node] if None not in self._doubts.get(node, ()) else []
+        own = self.fleet.evidence_by_node[node] if None not in self._unsure.get(node, ()) else []
         return [item for item in own if item.status == "complete" and self.time_of(item.measured_at) >= since]
 
     def compared(self, node: str) -> list[Subject]:
@@ -141,7 +154,7 @@ class Observation:
         return rows
 
     @cached_property
-    def _doubts(self) -> dict[str | None, set[str | None]]:
+    def _unsure(self) -> dict[str | None, set[str | None]]:
         """By node, the benchmarks whose results are in doubt, and so pass nothing. None stands for all of them."""
         doubts = defaultdict[str | None, set[str | None]](set)
         for finding in self.findings:

@@ -56,8 +56,8 @@ def replay(store: Store, run: str, state: State, events: list[Event]) -> tuple[S
     now = min(manifest.ended, max(as_of, time_at(max(fleet.tested_at.values(), default=0)))) if manifest else as_of
     meanings, note = Meanings(config.metrics), PastRun(run, after_change)
     ruled, lenient = fleet.columns_of_benchmark if config.rules else (), bool(manifest and manifest.format == 1)
-    seen = Observation(fleet, findings, config, meanings, as_of, max(now, as_of), scores, note, carried, ruled, lenient)
-    return judge(state, events, seen).state, damage
+    seen = Observation(fleet, findings, config, meanings, as_of, max(now, as_of), scores, note, carried, ruled)
+    return judge(state, events, replace(seen, lenient=lenient)).state, damage
 
 
 def _without_figures(failures: list[Failure]) -> Fleet:

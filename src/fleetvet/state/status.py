@@ -54,6 +54,7 @@ def status_of(state: State, damage: list[Finding], now: datetime) -> dict[str, R
             verdict, since, why = "unknown", now, "the store is damaged"
         rows[name] = {"verdict": verdict, "since": since, "why": why, "incidents": list(map(incident_row, own))}
         rows[name] |= {"tests": node.tests, "waivers": waivers.get(name, [])}
+        rows[name]["coverage"] = [covered.as_row() for covered in node.coverage]
     return rows
 
 

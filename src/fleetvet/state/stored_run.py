@@ -15,7 +15,7 @@ from fleetvet.diagnose.inputs import Inputs
 from fleetvet.diagnose.past import REMEMBERED_RUNS, Night, Past
 from fleetvet.model.baseline import Proposal
 from fleetvet.model.fleet import Fleet
-from fleetvet.model.incidents import Event, Incident, PastRun, Sign, State
+from fleetvet.model.incidents import NEVER, Event, Incident, PastRun, Sign, State
 from fleetvet.records import Finding
 from fleetvet.state.advance import advance
 from fleetvet.state.carry import Attendance, Cutoff
@@ -75,7 +75,7 @@ class StoredRun:
         """Takes in the runs and events that came while this one was at work, and writes the next state."""
         self._record(seen)  # outside the run's folder too, which may be deleted
         loaded = load_state(self._store, self._past_time, self._loaded)
-        damage = [*loaded.damage, *self._damage, *self.evidence.damage]
+        damage = [*loaded.damage, *self._damage, *dict.fromkeys(self.evidence.damage)]
         # A finding about the fleet alone would leave each node's `pass` standing.
         for grave in [finding for finding in damage if finding.severity == "unknown"][:1]:
             damage += [replace(grave, node=node) for node in seen.fleet.nodes]
@@ -138,8 +138,19 @@ def read_past(
             baselines |= in_force(store, {group: one for group, one in promotions.items() if one["baseline"] == number})
         except Damaged as error:
             cost = f"baseline {number} is in force, and without it a loss on every node would be missed"
-            damage.append(about_damage(error, "unknown", cost, "choose another with fleetvet baseline promote"))
-    return Past(runs[::-1], baselines, {incident.node for incident in state.open_incidents}), damage
+            damage.append(
+                about_damage(
+                    error, "unknown", cost, "put the newest proposal in its place with `fleetvet baseline promote`"
+                )
+            )
+    changed_at = {name: node.counts_from for name, node in state.nodes.items() if node.counts_from > NEVER}
+    doubts = {
+        name: [doubt for doubt in node.doubts if doubt.measured_at >= node.counts_from.timestamp()]
+        for name, node in state.nodes.items()
+        if node.doubts
+    }
+    failing = {incident.node for incident in state.open_incidents}
+    return Past(runs[::-1], baselines, failing, doubts, changed_at, is_stored=True), damage
 
 
 def _night(folder: RunFolder, later: dict[str, int | None]) -> Night:
@@ -156,4 +167,5 @@ def _night(folder: RunFolder, later: dict[str, int | None]) -> Night:
         # Counts stay: a busy node's counters are read each night, while the time of its test stands still.
         scores = scores.filter(~pc.field("node").isin(repeated) | pc.field("reference").isin([""]))
     later |= {node: time for node, time in times.items() if time}
-    return Night(time_of(folder.run), by_node, scores["track"].to_numpy(), scores["score"].to_numpy())
+    groups = dict(zip(by_node, verdicts["peer_group"].to_pylist(), strict=True))
+    return Night(time_of(folder.run), by_node, scores["track"].to_numpy(), scores["score"].to_numpy(), groups)

@@ -21,6 +21,8 @@ from fleetvet.store.tables import findings_table, microseconds, repeat_rows, row
 from fleetvet.support.arrays import Indices, numbers_of
 from fleetvet.support.parallel import compute_here
 
+_ABOUT_GROUP = ("nodes", "versions", "accepted", "is_behind")
+
 
 @dataclass(frozen=True)
 class RunFolder:
@@ -59,6 +61,10 @@ class RunFolder:
             self.write(f"measurements/part-{number:05d}", table)
 
         compute_here(write_part, range(fleet.matrix.chunk_count))
+
+    def remove_measurements(self) -> None:
+        """Before the fleet is written again, perhaps in fewer parts."""
+        self.store.remove(f"{self.folder}/measurements")
 
     def read_evidence(self) -> list[Evidence]:
         rows = rows_of(tables.EVIDENCE, self._read_whole("evidence"))
@@ -128,12 +134,12 @@ class RunFolder:
             for key in baseline.values | baseline.normals
         )
         self.write("baseline", table_of(tables.BASELINE, rows))
-        groups = {group: {"nodes": own.nodes, "versions": own.versions} for group, own in proposal.items()}
+        groups = {group: {name: getattr(own, name) for name in _ABOUT_GROUP} for group, own in proposal.items()}
         self.store.write_json(f"{self.folder}/baseline_groups.json", groups)
 
     def read_proposal(self, name: str = "the proposal") -> Proposal:
         groups = self.store.read_json(f"{self.folder}/baseline_groups.json")
-        proposal = {group: GroupBaseline(name, {}, {}, own["versions"], own["nodes"]) for group, own in groups.items()}
+        proposal = {group: GroupBaseline(name, {}, **own) for group, own in groups.items()}
         for group, key, value, centre, spread in rows_of(tables.BASELINE, self.read("baseline")):
             if value is not None:
                 proposal[group].values[key] = value

@@ -1,6 +1,5 @@
 """Which nodes are alike."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fleetvet.model.fleet import Fleet
+from fleetvet.model.hardware import hardware_of, spelt_alike, tells_the_model
 from fleetvet.records import Attribute, Finding, Hardware
 from fleetvet.support.arrays import Flags, Indices
 
-FEWEST_PEERS = 5  # below this, a median and a spread say too little
+FEWEST_PEERS = 5  # below this, no spread can be learnt
 VERSIONS = ("driver", "firmware", "torch")
 UNNAMED = "default"
 
@@ -38,13 +38,14 @@ def group_nodes(fleet: Fleet, by: Sequence[str], which: Flags | None = None) -> 
     skus = _skus(fleet) if "sku" in by else {}
     attributes = {name: fleet.attribute(name) for name in by if name != "sku"}
     attributes |= {"sku": {node: sku.value for node, sku in skus.items()}}
+    attributes = {name: spelt_alike(values) for name, values in attributes.items()}
     members: dict[str, list[int]] = defaultdict(list)
     for row in np.flatnonzero(fleet.has_results if which is None else which).tolist():
         name = " / ".join(filter(None, (attributes[name].get(fleet.nodes[row]) for name in by)))
         members[name or UNNAMED].append(row)
     counts, kinds = {}, {}  # by group: its GPUs, and all that sets it apart besides their number
     for name, rows in members.items():
-        if (sku := skus.get(node := fleet.nodes[rows[0]])) and (hardware := _hardware_of(sku)).gpu_count:
+        if (sku := skus.get(node := fleet.nodes[rows[0]])) and (hardware := hardware_of(sku)).gpu_count:
             counts[name] = hardware.gpu_count
             kinds[name] = hardware[1:], [attributes[other].get(node) for other in by if other != "sku"]
     findings = []
@@ -58,6 +59,8 @@ def group_nodes(fleet: Fleet, by: Sequence[str], which: Flags | None = None) -> 
             findings += [_short_of_gpus(fleet.nodes[row], counts[name], usual, counts[usual]) for row in members[name]]
             members[usual] += members.pop(name)
     _join_unnamed(members, fleet)
+    if "sku" in by:
+        _part_models(members, fleet)
     versions = _versions(fleet)
     groups = []
     for name in sorted(members, key=lambda name: (-len(members[name]), name)):
@@ -79,19 +82,9 @@ def _skus(fleet: Fleet) -> dict[str, Attribute]:
         known, fitting = [examples[name] for name, _ in sizes.most_common()], {}
         for part in {part.value: part for node, part in partial.items() if node not in skus}.values():
             own = part._replace(value=part.value.replace("NVIDIA ", ""))
-            fitting[part.value] = next((sku for sku in known if _fits(_hardware_of(part), _hardware_of(sku))), own)
+            fitting[part.value] = next((sku for sku in known if _fits(hardware_of(part), hardware_of(sku))), own)
         skus |= {node: fitting[part.value] for node, part in partial.items() if node not in skus}
     return skus
-
-
-def _hardware_of(sku: Attribute) -> Hardware:
-    """Tools report it. A sku that the site wrote is text, in which only a count such as "8x " has a meaning."""
-    if not (hardware := sku.hardware):
-        count = re.search(r"\b([0-9]{1,4})x ", sku.value)
-        before, _, after = sku.value.partition(count[0]) if count else ("", "", sku.value)
-        model, _, host = after.partition(", ")
-        hardware = Hardware(int(count[1]) if count else None, model, before + host)
-    return hardware._replace(gpu_model=hardware.gpu_model.replace("NVIDIA ", ""))  # drivers before 465 leave it out
 
 
 def _fits(part: Hardware, whole: Hardware) -> bool:
@@ -110,6 +103,22 @@ def _join_unnamed(members: dict[str, list[int]], fleet: Fleet) -> None:
         smaller, larger = sorted([UNNAMED, *alike], key=lambda name: len(members[name]))
         if len(members[smaller]) < FEWEST_PEERS:
             members[larger] += members.pop(smaller)
+
+
+def _part_models(members: dict[str, list[int]], fleet: Fleet) -> None:
+    """An attribute such as gpu_type may tell two models apart where the sku does not."""
+    for attribute, of_node in fleet.node_attributes.items():
+        values = set(of_node.values())
+        if attribute in ("sku", "gpus") or len(values) < 2 or not tells_the_model(attribute, values):
+            continue
+        models = spelt_alike(of_node)
+        for name, rows in list(members.items()):
+            sizes = Counter(filter(None, (models.get(fleet.nodes[row]) for row in rows)))
+            if 1 < len(sizes) <= max(2, len(rows) / 2):  # with more, it names each node and no model
+                del members[name]
+                for row in rows:
+                    model = models.get(fleet.nodes[row]) or sizes.most_common(1)[0][0]
+                    members[model if name == UNNAMED else f"{name} / {model}"].append(row)
 
 
 def _short_of_gpus(node: str, count: int, group: str, usual: int) -> Finding:

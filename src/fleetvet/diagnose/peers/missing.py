@@ -9,10 +9,11 @@ import numpy as np
 
 from fleetvet.diagnose.peers.groups import FEWEST_PEERS, Group
 from fleetvet.diagnose.peers.plan import holders_of
-from fleetvet.diagnose.peers.siblings import Device, Series
-from fleetvet.model.baseline import GroupBaseline
+from fleetvet.diagnose.peers.siblings import Device
+from fleetvet.model.baseline import GroupBaseline, promotion_of
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.keys import INVENTORY, NCCL_GROUP, RETURN_CODE, STATES, TRACE, family_of, parse_key, without_rank
+from fleetvet.model.series import Series
 from fleetvet.records import Finding, counted, on_device
 from fleetvet.support.arrays import Flags
 
@@ -43,9 +44,9 @@ def missing_findings(
             )
         ]
         yield from _report(fleet.nodes[row], lacking, "its peers have")
-    if baseline and baseline.normals:
+    if baseline and baseline.suite:
         usual = {item.name for item in compress(series, shares >= 0.5)}
-        if rare := [name for name in baseline.normals if name not in usual]:
+        if rare := sorted(baseline.suite - usual):
             yield from _against_baseline(fleet, group, series, rare, baseline)
 
 
@@ -73,7 +74,7 @@ def _against_baseline(
             metric_count=len(rare),
             message=f"most nodes of peer group {group.name} lack {counted(len(rare), 'metric')} that {baseline.name} "
             f"has, such as {rare[0]}",
-            action="Run those benchmarks again, or accept the smaller suite with fleetvet baseline promote.",
+            action=f"Run those benchmarks again, or accept the smaller suite with {promotion_of(group.name)}.",
         )
 
 

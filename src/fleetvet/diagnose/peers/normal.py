@@ -20,7 +20,7 @@ TOTAL_LOSS = 14.0  # a millionth of the speed; stands for a reading of zero or b
 _MAD_TO_SIGMA = 1.4826
 _SIGMAS_TO_P85 = 1.0364
 _ENOUGH_TO_TRIM = 20
-_STEP_MARGIN = 1.4  # between one step and two; in logarithms a step down is longer than a step up
+STEP_MARGIN = 1.4  # between one step and two; in logarithms a step down is longer than a step up
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def learn(bad: Badness, decimal_steps: Floats, metrics: list[Indices]) -> Normal
             spread[block], samples[block] = spreads[:, None], counts[:, None] - width
     # Where most nodes read the very same, the nearest other common reading shows the step.
     beside = np.maximum(centre - quantile(ordered, nodes, 0.05), quantile(ordered, nodes, 0.7) - centre)
-    step = _STEP_MARGIN * np.maximum(decimal_steps, np.where(spread == 0, beside, 0))
+    step = STEP_MARGIN * np.maximum(decimal_steps, np.where(spread == 0, beside, 0))
     # Rounding also hides a spread that is smaller than the step.
     return Normal(centre, np.maximum(spread, np.maximum(step / 8, LEAST_SPREAD)), step, np.maximum(samples, 1))
 
@@ -109,3 +109,15 @@ def decimal_step(values: Floats) -> Floats:
             multiples = sample / unit[:, None]
             step = np.where((np.abs(multiples - np.rint(multiples)) > 1e-6).any(axis=1), step, unit / size)
     return np.nan_to_num(np.log1p(step), posinf=0)
+
+
+def lower_median(array: Badness) -> Badness:
+    """The median over the first axis, rounded down to an item, so that one high value of two cannot raise it."""
+    ordered = np.ascontiguousarray(array.T) if len(array) > 1 else array.T.copy()
+    ordered.sort(axis=-1)
+    return np.take_along_axis(ordered, (np.maximum(count(ordered) - 1, 0) // 2)[:, None], axis=-1)[:, 0]
+
+
+def doubt(samples: Floats | float) -> Floats:
+    """The factor that widens a spread estimated from few samples, as Student's t widens the normal distribution."""
+    return np.asarray(1 + 6 / np.maximum(samples, 1))

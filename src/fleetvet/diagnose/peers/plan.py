@@ -6,13 +6,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fleetvet.diagnose.peers.compare import Comparison, compare, is_alike_on_all_devices
+from fleetvet.diagnose.peers.compare import Comparison, compare
 from fleetvet.diagnose.peers.groups import FEWEST_PEERS, Group
-from fleetvet.diagnose.peers.siblings import Readings, Series, Siblings, read_siblings, sort_into_siblings
+from fleetvet.diagnose.peers.siblings import Readings, Siblings, read_siblings, sort_into_siblings
+from fleetvet.diagnose.peers.yardsticks import is_alike_on_all_devices
 from fleetvet.model.baseline import GroupBaseline
 from fleetvet.model.config import Peers
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.meanings import Meanings
+from fleetvet.model.series import Series
 from fleetvet.support.arrays import Indices
 from fleetvet.support.parallel import compute_loaded
 

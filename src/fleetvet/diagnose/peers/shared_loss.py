@@ -1,12 +1,14 @@
 """A loss that many nodes share for one reason, such as a driver. It is reported once, and drains nobody."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fleetvet.diagnose.peers.agreement import doubt, lower_median
-from fleetvet.diagnose.peers.normal import LEAST_SPREAD, Badness, Normal, robust_spread
-from fleetvet.support.arrays import Floats, Indices
+from fleetvet.diagnose.peers.groups import FEWEST_PEERS, Group
+from fleetvet.diagnose.peers.normal import LEAST_SPREAD, Badness, Normal, as_loss, doubt, lower_median, robust_spread
+from fleetvet.model.baseline import GroupBaseline
+from fleetvet.model.config import Peers
+from fleetvet.support.arrays import Flags, Floats, Indices
 from fleetvet.support.statistics import count, median
 
 SMALLEST_COHORT = 3
@@ -15,12 +17,15 @@ _MEDIAN_ERROR = 1.2533  # of a median, in standard errors of a mean
 
 
 class SharedLoss(NamedTuple):
-    version: str | None  # the attribute that the loss follows
-    value: str | None
-    before: str | None  # its value on the faster nodes, or in the baseline
+    # They are behind the nodes with another version, behind a faster level, or behind the baseline; or far ahead of it.
+    cause: Literal["cohort", "level", "baseline", "gain"]
     nodes: Indices  # within the group
     loss: float
-    against: str
+    version: str = ""  # the attribute that the loss follows
+    value: str = ""
+    before: str = ""  # its value on the faster nodes, or in the baseline
+    baseline: str = ""
+    faster: Indices | None = None  # the nodes of the faster level
 
 
 def level_cohorts(
@@ -48,18 +53,44 @@ def level_cohorts(
                 behind = gap - gaps[name][fastest]
                 if (behind >= least).any():
                     loss = float(np.median(behind[behind >= least]))
-                    found.append(SharedLoss(name, value, fastest, cohorts[value], loss, f"nodes with {name} {fastest}"))
+                    found.append(SharedLoss("cohort", cohorts[value], loss, name, value, fastest))
     return shift, found
 
 
-def loss_to_baseline(now: Normal, nodes: Indices, baseline: Normal, least: float) -> float:
-    """How far a group's centres have fallen below the baseline; 0 unless a quarter of the series or more fell."""
-    loss = now.centre - baseline.centre
+def against_baseline(
+    group: Group, baseline: GroupBaseline, before: Normal, bad: Badness, now: Normal | None, limits: Peers
+) -> list[SharedLoss]:
+    """`now` is None with too few peers to learn from. Each of those is held against the baseline by itself."""
+    nodes, everyone = count(bad), np.arange(len(group.rows))
+    gains = before.centre - (now.centre if now else median(bad))
+    if baseline.is_provisional and (gain := _typical(gains, gains >= 2 * as_loss(limits.fail_from), 1 / 2)):
+        return [SharedLoss("gain", everyone, -gain, baseline=baseline.name)]
+    if now is None:
+        return []
+    loss = np.where(nodes >= FEWEST_PEERS, _pooled_like(before, now.centre) - before.centre, np.nan)
     # A loss that has reached half of the group widens tonight's spread, which must not hide it.
-    spread = np.where(np.isinf(baseline.samples), now.spread, np.minimum(now.spread, 1.5 * baseline.spread))
+    spread = np.where(np.isinf(before.samples), now.spread, np.minimum(now.spread, 1.5 * before.spread))
     error = np.sqrt(2) * _MEDIAN_ERROR * spread * doubt(now.samples) / np.sqrt(np.maximum(nodes, 1))
-    slower = (loss >= least) & (loss - now.step >= CLEAR * error)
-    return float(np.median(loss[slower])) if slower.any() and 4 * slower.sum() >= count(loss) else 0.0
+    if not (size := _typical(loss, (loss >= as_loss(limits.warn_from)) & (loss - now.step >= CLEAR * error), 1 / 4)):
+        return []
+    for name, value in group.usual_versions().items():
+        if (earlier := baseline.versions.get(name, value)) != value:
+            changed = np.flatnonzero(np.array(group.versions[name]) == value)
+            return [SharedLoss("baseline", changed, size, name, value, earlier, baseline.name)]
+    return [SharedLoss("baseline", everyone, size, baseline=baseline.name)]
+
+
+def _typical(sizes: Badness, shown: Flags, share: float) -> float:
+    """The median of the series that show it; 0 unless they are that share of all."""
+    return float(np.median(sizes[shown])) if shown.any() and shown.sum() >= share * count(sizes) else 0.0
+
+
+def _pooled_like(baseline: Normal, centres: Badness) -> Badness:
+    """A baseline.json has one value for all of a metric's devices, which the far socket alone would always miss."""
+    is_pooled = np.isinf(baseline.samples) & ~np.isnan(baseline.centre + centres)
+    pools, pooled = np.unique(baseline.centre[is_pooled], return_inverse=True)[1], centres.copy()
+    pooled[is_pooled] = (np.bincount(pools, centres[is_pooled]) / np.bincount(pools))[pools]
+    return pooled
 
 
 def _cohorts(values: list[str]) -> dict[str, Indices]:

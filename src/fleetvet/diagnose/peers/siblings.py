@@ -1,8 +1,8 @@
 """Keys are sorted into series (a metric on a device) and sets of siblings, whose values are read for comparison."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -12,22 +12,20 @@ import numpy as np
 from fleetvet.diagnose.blocks import BLOCK_CELLS
 from fleetvet.diagnose.peers.normal import Badness, badness, decimal_step, is_dead
 from fleetvet.model.fleet import Fleet
-from fleetvet.model.keys import Key, spell_key, without_devices
+from fleetvet.model.keys import spell_key, without_devices
 from fleetvet.model.meanings import Meanings
+from fleetvet.model.series import Series
 from fleetvet.support.arrays import Floats, Indices
 from fleetvet.support.statistics import count, quantile
 
 Device = tuple[str | None, int | None]  # kind and number; (None, None) is the node as a whole
 
-# One timing is often reported several ways, and a spike in it is still one odd reading.
-_SAME_READING = re.compile(r"_(step_time|time|throughput|algbw|busbw)\Z|\A(steptime|throughput)_")
+# One timing is often reported several ways. Metrics that differ only in these words cannot confirm each other.
+_WAYS_TO_REPORT = re.compile(
+    r"step|steptime|time|duration|elapsed|[mnu]?s|sec(onds)?|throughput|speed|(alg|bus)?bw|bandwidth|iops|msg|rate"
+    r"|[gt]?flops|[gmk]i?bp?s|per|avg|average|mean|median|min|max|peak|p?50"
+)
 _FINE_STEP = 0.05
-
-
-class Series(NamedTuple):
-    name: str  # its key without the run
-    key: Key
-    columns: list[int]  # one per repeat
 
 
 @dataclass(frozen=True)
@@ -44,6 +42,11 @@ class Siblings:
     @cached_property
     def topic(self) -> str:
         return self.part or self.benchmark
+
+    @property
+    def is_unsteady(self) -> bool:
+        """These parts vary several times as much. Healthy GPUs of one MI100 node differ by 10% in launch time."""
+        return self.part in ("host", "disk")
 
     @cached_property
     def metrics(self) -> list[Indices]:
@@ -63,24 +66,17 @@ class Siblings:
                     found[series.key.device_kind, device].append(number)
         return {device: np.array(numbers) for device, numbers in found.items()}
 
-    @cached_property
-    def ways_reported(self) -> int:
-        """The most series of one device that stem from a single timing."""
-        keys = [self.series[number].key for number in next(iter(self.devices.values()))]
-        return max(Counter((key.benchmark, _SAME_READING.sub("", key.metric)) for key in keys).values())
+    def readings_in(self, numbers: Indices) -> int:
+        """How many separate readings these series hold."""
+        keys = (self.series[number].key for number in numbers.tolist())
+        return len({(key.benchmark, key.device, _reading_of(key.metric)) for key in keys})
 
 
-def series_of(fleet: Fleet, columns: Iterable[int] | None = None) -> list[Series]:
-    found: dict[str, Series] = {}
-    for column in range(len(fleet.keys)) if columns is None else columns:
-        name, key = fleet.keys[column], fleet.parsed[column]
-        if key.benchmark and name.rfind("/") > len(key.benchmark):  # it has a run's number
-            name = spell_key(key.benchmark, name.rpartition("/")[2])
-        if known := found.get(name):
-            known.columns.append(column)
-        else:
-            found[name] = Series(name, key, [column])
-    return list(found.values())
+@cache
+def _reading_of(metric: str) -> tuple[str, ...]:
+    return tuple(
+        word for word in re.split(r"[-_ /()]+", metric.lower()) if word and not _WAYS_TO_REPORT.fullmatch(word)
+    )
 
 
 def sort_into_siblings(series: Sequence[Series], meanings: Meanings) -> list[Siblings]:

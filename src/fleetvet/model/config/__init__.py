@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 
@@ -28,6 +28,7 @@ from fleetvet.support.urls import absolute
 from fleetvet.support.yamlfile import read_yaml
 
 _MOST_TOLD = 20
+Schema = TypeVar("Schema", bound=Section)
 
 
 class Peers(Section):
@@ -77,6 +78,7 @@ class Config(Operation):
     nodes: NodeSets = []
     rules: OneOrMore[Location] = []
     baseline: Location | None = None
+    spec: Location | None = None
     adopt_baseline_within: Share | None = None
     attributes: Annotated[dict[NodeSet, dict[str, str]], FEW_NODES] = {}
     peers: Peers = Field(default_factory=Peers)
@@ -102,7 +104,7 @@ class Config(Operation):
     @property
     def not_evidence(self) -> set[str]:
         """Our own files, which may lie inside a source."""
-        return {self.store, self.out, *self.rules, *filter(None, [self.baseline])}
+        return {self.store, self.out, *self.rules, *filter(None, [self.baseline, self.spec])}
 
 
 def load_config(path: Path | None, **overrides: str | Sequence[str] | None) -> Config:
@@ -111,16 +113,20 @@ def load_config(path: Path | None, **overrides: str | Sequence[str] | None) -> C
     for section in ("verify", "slurm"):
         if isinstance(document, dict) and document.get(section, {}) is None:
             document[section] = {}  # an empty section asks for the defaults
-    try:
-        config = Config.model_validate(document, context=path)
-    except ValidationError as error:
-        raise InputError(f"{path}: {'; '.join(map(_explain, error.errors()[:_MOST_TOLD]))}") from error
+    config = validated(Config, document, path)
     given = {
         name: absolute(value) if isinstance(value, str) else [absolute(item) for item in value]
         for name, value in overrides.items()
         if value
     }
     return config.model_copy(update=given)
+
+
+def validated(schema: type[Schema], document: Any, path: Path | None) -> Schema:
+    try:
+        return schema.model_validate({} if document is None else document, context=path)
+    except ValidationError as error:
+        raise InputError(f"{path}: {'; '.join(map(_explain, error.errors()[:_MOST_TOLD]))}") from error
 
 
 def _explain(problem: Any) -> str:

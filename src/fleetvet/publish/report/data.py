@@ -1,5 +1,6 @@
 """Builds the data that the HTML report's scripts display."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from fleetvet.model.keys import TRACE
 from fleetvet.publish.report.plots import plots_of
 from fleetvet.publish.results import Results
 from fleetvet.records import Finding, name_device
+from fleetvet.support.arrays import numbering
 from fleetvet.trace.fleet import breakdown_per_rank
 
 MOST_PER_NODE = 50
@@ -27,7 +29,7 @@ def report_data(results: Results, most_findings: int) -> dict[str, Any]:
     distributions, plots = plots_of(results, findings)
     entries = (_finding(finding) | plot for finding, plot in zip(findings, plots, strict=True))
     rack, runs = results.fleet.attribute("rack"), results.past.runs
-    nodes = []
+    nodes, coverages = [], numbering()  # most nodes are covered alike
     for node, verdict in results.verdicts.verdict.items():
         node_findings, causes = results.verdicts.findings[node], results.causes.get(node, [])
         most_causes, longest = (MOST_CAUSES, LONGEST_TEXT) if node in shown else (1, LONGEST_LONE_CAUSE)
@@ -41,6 +43,7 @@ def report_data(results: Results, most_findings: int) -> dict[str, Any]:
             "drained": node in results.already_drained and clipped(results.already_drained[node] or "no reason given"),
             "waived": any(finding.waiver for finding in node_findings),
             "past": "".join([run.verdicts.get(node, "-")[0] for run in runs]),
+            "coverage": coverages[json.dumps(results.coverage_of(node))] + 1,
             "causes": causes_shown,
             "moreCauses": len(causes) - len(causes_shown),
             "findings": [next(entries) for _ in shown.get(node, ())],
@@ -50,6 +53,7 @@ def report_data(results: Results, most_findings: int) -> dict[str, Any]:
     return {
         "nodes": nodes,
         "dates": [f"{time:%Y-%m-%d}" for time in (*(run.as_of for run in runs), results.as_of)],
+        "coverages": [None, *map(json.loads, coverages)],
         "distributions": distributions,
         **_traces(results),
     }

@@ -28,11 +28,17 @@ function findingCard(finding) {
   );
 }
 
+function coverageLine({ parts, references, measured_at }) {
+  const when = `${measured_at.slice(0, 16).replace("T", " ")} UTC`;
+  return facts({ Checked: parts.join(", "), Against: references.join(", ") || "nothing", Measured: when });
+}
+
 function nodeDetails(node) {
   return html(
     "div",
     { class: "details" },
     facts({ "Peer group": node.group, Rack: node.rack, "Age of evidence": node.age, "Drained for": node.drained }),
+    data.coverages[node.coverage].map(coverageLine),
     node.past && verdictStrip(node),
     (node.findings ?? []).map(findingCard),
     node.moreFindings && quiet(`findings.csv has ${counted(node.moreFindings, "more finding")} for this node.`),

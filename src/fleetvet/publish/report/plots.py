@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fleetvet.diagnose.peers.siblings import Series, series_of
 from fleetvet.diagnose.scores import Scores
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.keys import RETURN_CODE, TRACE, without_rank
+from fleetvet.model.series import Series, series_of
 from fleetvet.publish.results import Results
 from fleetvet.records import Finding
 from fleetvet.support.arrays import Floats, Indices
