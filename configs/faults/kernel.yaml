@@ -99,6 +99,7 @@
       part: memory
       severity: fail
       remedy: replace
+      advice: Drain the node and replace the DIMM; the BMC's event log names it.
       sign:
         - "EDAC * UE "
         - "mce: *Uncorrected hardware memory error"

@@ -55,7 +55,7 @@ def test_a_regular_expression_pools_and_each_member_keeps_its_name(tmp_path):
 
 
 def test_failed_nodes_never_feed_the_proposal(tmp_path):
-    lines = [{"node": "a", "link/bw": 100, "link/return_code": 0}, {"node": "b", "link/bw": 99, "link/return_code": 1}]
+    lines = [{"node": "a", "link/bw": 100, "link/return_code": 0}, {"node": "b", "link/bw": 99, "link/return_code": 4}]
     assert checked(tmp_path, lines).proposal["default"].values == {"link/bw": 100, "link/return_code": 0}
     assert checked(tmp_path, lines[1:]).proposal == {}
 

@@ -84,5 +84,5 @@ def test_a_reason_stays_one_argument_on_one_line(usual, fleets, published):
 
 
 def test_one_failing_node_alone_is_proposed(published, tmp_path):
-    results = checked(tmp_path, [{"node": "only", "mem-bw/return_code:0": 1}])
+    results = checked(tmp_path, [{"node": "only", "mem-bw/return_code:0": 32}])
     assert (published(results) / "drain.txt").read_text() == "only\n"

@@ -86,7 +86,7 @@ def test_a_rule_stays_broken_on_a_night_without_rules(tmp_path):
         (dcgm(failing="memory"), dcgm()),
         (ibstat((200, 0, 200, 200)), ibstat()),
         (nvidia_smi(width=8), nvidia_smi()),
-        ("# nThread 1 nGpus 8\n# Using devices\nTest CUDA failure common.cu:9 'unspecified launch failure'\n", nccl()),
+        ("# nThread 1 nGpus 8\n# Using devices\nTest CUDA failure common.cu:9 'uncorrectable ECC error'\n", nccl()),
         ("metric,value,status,test\nbw,5,fail,link\n", "metric,value,status,test\nbw,5,ok,link\n"),
     ],
     ids=["DCGM", "a port", "a PCIe link", "a crash", "a table"],

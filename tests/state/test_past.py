@@ -83,7 +83,7 @@ def test_a_benchmark_that_everyone_stops_running_is_missed(tmp_path, nodes, verd
 
 def test_each_run_says_what_changed_and_a_node_that_flaps_is_flagged(tmp_path):
     seen = []
-    for night, code in enumerate([0, 1, 1, 0, 1, 0]):
+    for night, code in enumerate([0, 32, 32, 0, 32, 0]):
         line = {"node": "a", "link/a_bw": 100 + night / 10, "link/return_code": code}
         results = stored(tmp_path, [line], night, baseline=BASELINE)
         seen.append((results.novelty.get("a"), bool(with_check(results, "flapping"))))

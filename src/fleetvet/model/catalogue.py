@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 from fleetvet import configs
-from fleetvet.model.parts import Part
+from fleetvet.model.parts import NOUNS, Part
 from fleetvet.records import SEVERITIES, Severity
 from fleetvet.support.errors import suggest
 
@@ -35,7 +35,6 @@ _CHOICES = {
     "remedy": get_args(Remedy),
     "unless_usual": ("true", "false"),
 }
-_NOUNS = {"gpu": "the GPU", "nic": "the adapter", "disk": "the drive", "cpu": "the CPU", "memory": "the DIMM"}
 _ACTIONS: dict[Remedy, str] = {
     "reset": "reset {}; replace it if the error returns",
     "reboot": "reboot it; have {} tested if the error returns",
@@ -82,7 +81,7 @@ class Fault(NamedTuple):
     def action(self) -> str:
         """What the operator should do, as a sentence."""
         drains = self.severity == "fail"
-        words = (_ACTIONS if drains else _ACTIONS | _WHEN_IDLE)[self.remedy].format(_NOUNS.get(self.part, "the part"))
+        words = (_ACTIONS if drains else _ACTIONS | _WHEN_IDLE)[self.remedy].format(NOUNS.get(self.part, "the part"))
         if self.advice or not words:
             return self.advice
         return f"Drain the node and {words}." if drains else f"{words[0].upper()}{words[1:]}."

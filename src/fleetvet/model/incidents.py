@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from fleetvet.model.faults import FaultKind
-from fleetvet.model.parts import Depth, Part, whole_part
+from fleetvet.model.parts import NOUNS, Depth, Part, whole_part
 from fleetvet.records import Finding, Verdict, name_device
 from fleetvet.support.advice import command
 
@@ -229,6 +229,9 @@ def what_closes(incident: Incident, sign: Sign) -> str:
     if incident.kind == "wrong result":
         repair = f"Check what {device} computes" if incident.device_left else f"Repair or replace {device}"
         return f"{repair}, then run {test}."
+    if incident.kind == "error" and incident.device is None and incident.part != "gpu":
+        again = f"Test {NOUNS.get(incident.part, 'the node')}."
+        return again if sign.reset_at else f"Repair or reboot the node, and gather its kernel log. {again}"
     if incident.kind == "error":
         return f"Test {device} again." if sign.reset_at else f"Reset {device} or reboot, then test it again."
     return f"Run {sign.finding.benchmark or 'the test'} on {device} again, or after a repair {test}."

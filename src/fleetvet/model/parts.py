@@ -25,7 +25,10 @@ CURES: dict[str, tuple[Part, ...]] = {
     "cpu": ("cpu", "memory", "baseboard", "firmware"),
     "nic": ("nic", "baseboard", "driver", "firmware"),
     "disk": ("disk", "baseboard", "firmware"),
+    "memory": ("memory", "cpu", "baseboard", "firmware"),
+    "baseboard": ("baseboard", "firmware", "gpu", "nic", "disk", "cpu", "memory"),  # the log names no device
 }
+NOUNS = {"gpu": "the GPU", "nic": "the adapter", "disk": "the drive", "cpu": "the CPU", "memory": "the host's memory"}
 
 
 def whole_part(part: str | None, device_kind: str | None) -> str:

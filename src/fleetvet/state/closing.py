@@ -94,9 +94,7 @@ def _is_covered(node: str, part: str, since: datetime, seen: Observation) -> boo
     """Whether a test since a change bears on the part that was changed."""
     if part == "swap":
         return any(seen.time_of(time) >= since for time in seen.fleet.benchmark_times.get(node, {}).values())
-    tools = seen.config.verify.tools if seen.config.verify else []
-    commands = {item.command for item in seen.evidence(node, since)}
-    has_tool = any(tool.name in commands and part in (tool.parts or ()) for tool in tools)
+    has_tool = bool(_tool_ran_at(node, part, seen, since))
     return has_tool or any(_measures(part, reading.key, seen) for reading in seen.readings(node, since=since))
 
 
@@ -177,14 +175,30 @@ def _checked_at(incident: Incident, sign: Sign, seen: Observation, since: dateti
 
 
 def _tested_at(incident: Incident, seen: Observation, since: datetime) -> datetime | None:
-    """Any result from its part, on its device or on all of them together."""
+    """Any result from its part, on its device or on all of them together; or a site's tool for that part."""
+    node, part = incident.node or "", _whole(incident)
+
+    def bears_on(key: Key) -> bool:
+        if part == "memory":
+            return _measures(part, key, seen)
+        return part in ("baseboard", "other") or _is_in(incident, key, seen)
+
     results = (
         reading
-        for reading in seen.readings(incident.node or "", since=since)
-        if reading.value > 0 and _is_test(reading.key) and _is_in(incident, reading.key, seen)
+        for reading in seen.readings(node, since=since)
+        if reading.value > 0 and _is_test(reading.key) and bears_on(reading.key)
         if reading.key.device is None or _is_on(incident, reading.key)
     )
-    return _newest(islice(results, 1))
+    return _newest(islice(results, 1)) or (_tool_ran_at(node, part, seen, since) if incident.device is None else None)
+
+
+def _tool_ran_at(node: str, part: str, seen: Observation, since: datetime) -> datetime | None:
+    tools = {
+        tool.name for tool in (seen.config.verify.tools if seen.config.verify else ()) if part in (tool.parts or ())
+    }
+    return max(
+        (seen.time_of(item.measured_at) for item in seen.evidence(node, since) if item.command in tools), default=None
+    )
 
 
 def _reset_at(

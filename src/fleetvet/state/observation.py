@@ -28,6 +28,7 @@ from fleetvet.model.incidents import (
 )
 from fleetvet.model.keys import Key, family_of, parse_key, spell_key
 from fleetvet.model.meanings import Meaning, Meanings
+from fleetvet.model.parts import whole_part
 from fleetvet.model.verify_result import PASSIVE, VERIFIED
 from fleetvet.records import IDENTITIES, Evidence, Finding
 
@@ -94,7 +95,7 @@ class Observation:
         # A tool that breaks off early may not have said which of its tests it was running.
         is_named = benchmark in self.fleet.columns_of_benchmark or ":" not in benchmark or "/" in benchmark
         retest = benchmark and (f"{benchmark}/" if is_named or finding.metric else f"{family_of(benchmark)}:")
-        part = finding.device_kind or "gpu"
+        part = whole_part(finding.part, finding.device_kind) if finding.part else finding.device_kind or "gpu"
         if kind == "failed test":
             part = finding.part or self.meanings.of(finding.metric or f"{benchmark}/").part or ""
             part = part or benchmark.partition("/")[0] or finding.device_kind or "node"
