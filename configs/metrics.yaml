@@ -44,6 +44,7 @@
 - {part: device memory, pattern: '^nvbandwidth/device_local|^dcgm:memory'}
 - {part: compute, pattern: '^dcgm:(diagnostic|sm_stress|targeted_stress)/'}
 - {part: disk, pattern: '^fio:'}
+- {part: GPU-direct, pattern: '^perftest:[^/]*gpudirect/'}
 - {part: host, pattern: '^(kernel-launch|cpu-)|launch|host[-_]mem|cpu[-_]mem|dram'}
 - {part: host transfers, pattern: 'h2d|d2h|htod|dtoh|host_to_|_to_host|cpu_to_gpu|gpu[0-9#]*_to_cpu|pcie'}
 - {part: network, pattern: '^(ib[-_]|ibstat|perftest|gpcnet|tcp-)|rdma|infiniband|(^|[/_-])nic'}

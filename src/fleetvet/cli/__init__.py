@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fleetvet.cli import baseline, bundle, cache, fleet, history, operate, result, spec, state, trace, verify
+from fleetvet.cli import baseline, bundle, cache, fleet, history, operate, result, spec, state, trace, triage, verify
 from fleetvet.support.errors import InputError, describe
 from fleetvet.support.version import __version__
 
@@ -35,7 +35,7 @@ def _fleetvet(
 for command in (
     *(fleet.demo, fleet.run, fleet.check, fleet.after_change, verify.verify, spec.spec),
     *(state.status, state.incidents, history.history, state.clear, state.retire, state.release),
-    *(trace.trace, operate.serve, operate.deploy, operate.worker, operate.doctor),
+    *(triage.triage, trace.trace, operate.serve, operate.deploy, operate.worker, operate.doctor),
 ):
     app.command()(command)
 for name, group in {"baseline": baseline, "bundle": bundle, "cache": cache, "result": result}.items():

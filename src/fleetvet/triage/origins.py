@@ -1,0 +1,57 @@
+"""Which process wrote a line and when, as far as its prefixes and the libraries' own formats tell."""
+
+import re
+from typing import NamedTuple
+
+Stamp = tuple[int, ...]  # month, day, hour, minute and second, since PyTorch prints no year
+
+HOST = r"[A-Za-z0-9][\w.-]{0,252}"
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_LABEL = re.compile(r"(?:\[?[0-9]{4}-[0-9-]{5}[T ][0-9:.]+Z?\]? )? *([0-9]{1,6}): |\[[^\]]*,([0-9]{1,6})\]<std")
+_HOST_PREFIX = re.compile(r"(?!.*(?:Error|Exception|[#\s]))(?=[A-Za-z].*[0-9]|[0-9]+\.[0-9]+\.)[\w.-]+")  # pdsh's
+_RANK = re.compile(r"\[rank ?([0-9]{1,6})\]")
+# In any other group, PyTorch prints the rank within that group.
+_RANK_IN_WORLD = re.compile(r"\[(?:PG (?:ID )?0 [^\]]{0,60}?)?Rank ([0-9]{1,6})\]")
+_LOCAL_RANK = re.compile(r"\[(?:default|trainer|worker)([0-9]{1,2})\]:")
+_NCCL = re.compile(rf"(?<![\w.-])({HOST}):([0-9]+):[0-9]+ \[([0-9]{{1,2}})\] ")
+_NCCL_TESTS = re.compile(rf"(?<![\w.-])({HOST})(?:: Test (?:CUDA|NCCL) failure| pid [0-9]+: Test failure)")
+_GPU = re.compile(r"GPU ([0-9]{1,2})(?: has a total|;)|\b(?:on device |cuda:)([0-9]{1,2})\b")
+_STAMP = re.compile(
+    r"(?:\b[EWIF]([0-9]{1,2})([0-9]{2}) |\b20[0-9]{2}-([0-9]{2})-([0-9]{2})[T _])([0-9]{2}):([0-9]{2}):([0-9]{2})"
+)
+
+
+class Origin(NamedTuple):
+    rank: int | None = None
+    local_rank: int | None = None
+    task: int | None = None  # the label of srun or mpirun: a rank, or a node with several ranks
+    host: str | None = None
+    pid: int | None = None
+    gpu: int | None = None
+
+
+def without_colours(text: str) -> str:
+    return _COLOUR.sub("", text) if "\x1b" in text else text
+
+
+def origin_of(text: str) -> Origin:
+    label, nccl = _LABEL.match(text), _NCCL.search(text) if "NCCL " in text and "] " in text else None
+    ranks = _RANK.findall(text) or _RANK_IN_WORLD.findall(text)
+    local, gpu = _LOCAL_RANK.search(text, 0, 80), _GPU.search(text) if "GPU " in text or "cuda:" in text else None
+    prefix, has_prefix, _ = text[:80].partition(": ")
+    host = prefix if has_prefix and _HOST_PREFIX.fullmatch(prefix) else None
+    if "Test " in text and (tests := _NCCL_TESTS.search(text)):
+        host = tests[1]
+    return Origin(
+        int(ranks[-1]) if ranks else None,  # the last, where one rank's line was written into another's
+        int(local[1]) if local else None,
+        int(label[1] or label[2]) if label else None,
+        nccl[1] if nccl else host,
+        int(nccl[2]) if nccl else None,
+        int(nccl[3]) if nccl else int(gpu[1] or gpu[2]) if gpu else None,
+    )
+
+
+def stamp_of(text: str) -> Stamp | None:
+    found = _STAMP.search(text, 0, 160)
+    return tuple(int(part) for part in found.groups() if part) if found else None

@@ -1,0 +1,23 @@
+"""A real job for torchrun, in which the last rank is killed, hangs or raises."""
+
+import os
+import signal
+import sys
+import time
+from datetime import timedelta
+
+import torch
+from torch import distributed
+
+distributed.init_process_group("gloo")
+distributed.barrier()
+group = distributed.new_group(timeout=timedelta(seconds=4))
+for step in range(8):
+    if step == 5 and distributed.get_rank() == distributed.get_world_size() - 1:
+        if sys.argv[1] == "killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if sys.argv[1] == "hangs":
+            time.sleep(600)
+        raise ValueError("a bad batch")
+    distributed.all_reduce(torch.ones(4), group=group)
+    print(f"step {step}")
