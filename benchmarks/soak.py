@@ -1,4 +1,4 @@
-"""What the soak sustains, beside a bare torch.matmul loop on the same operands."""
+"""What the soak sustains in its steady phases, beside a bare torch.matmul loop on the same operands."""
 
 import argparse
 import statistics
@@ -25,7 +25,8 @@ def bare_rate(place, seconds):
 def soak_rate(place, seconds):
     events = list(soak_device(Device(str(place)), seconds, 0, "fleetvet verify"))
     assert not [event for event in events if isinstance(event, Finding) and event.severity == "fail"], events
-    windows = [event for event in events if isinstance(event, Measurement) and "sustained" not in event.key]
+    rates = [event for event in events if isinstance(event, Measurement) and "_flops" in event.key]
+    windows = [rate for rate in rates if "sustained" not in rate.key]
     return statistics.mean(window.value for window in windows)
 
 
@@ -39,7 +40,7 @@ def main():
     before, soaked, after = (rate(options.device, options.seconds) for rate in (bare_rate, soak_rate, bare_rate))
     bare = (before + after) / 2
     print(f"{options.device!s:20}{'GFLOP/s':>10}{'share':>8}")
-    for name, rate in (("bare torch.matmul", bare), ("soak", soaked)):
+    for name, rate in (("bare torch.matmul", bare), ("soak, steady phases", soaked)):
         print(f"{name:20}{rate:10,.0f}{rate / bare:8.1%}")
 
 

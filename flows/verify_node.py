@@ -1,5 +1,6 @@
 """The child run on one node."""
 
+import json
 import time
 from typing import Any, Literal
 
@@ -16,7 +17,7 @@ from fleetvet.nodes.jobs import Job, launch_here
 from fleetvet.records import verdict_of
 from fleetvet.support.commands import Deadline, NoAnswer
 from fleetvet.tasks.on_worker import RESULT_TYPE, expiring_if_cancelled
-from fleetvet.tasks.registry import registered_verify
+from fleetvet.tasks.registry import registered, registered_verify
 from fleetvet.verify.request import new_seed
 
 
@@ -46,7 +47,8 @@ def verify_node(
     if not deadline.left:
         return Failed(message="the request had expired when the node took it; check the node's clock")
     changed = None if part == "nothing" else part
-    job = Job(node, changed, depth, passive, since or None, new_seed() if seed < 0 else seed)
+    site_faults = json.dumps((registered() or {}).get("faults", {}))
+    job = Job(node, changed, depth, passive, since or None, new_seed() if seed < 0 else seed, site_faults)
     with get_client(sync_client=True) as client:
         try:
             with expiring_if_cancelled(client, flow_run.id, deadline):

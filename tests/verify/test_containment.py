@@ -8,10 +8,11 @@ import pytest
 import torch
 from verify.sabotage import sabotaged
 
+from fleetvet.model import catalogue
 from fleetvet.model.keys import parse_key
 from fleetvet.model.verify_result import Result
 from fleetvet.verify import verification
-from fleetvet.verify.child import explain
+from fleetvet.verify.blame import explain
 from fleetvet.verify.events import Device, Likeness, Product
 from fleetvet.verify.matmul.suites import Case
 from fleetvet.verify.request import Request
@@ -41,7 +42,11 @@ def start(run, tmp_path, monkeypatch):
 
 def test_a_hang_a_crash_and_an_error_are_findings_and_the_rest_report(run, start, monkeypatch):
     monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
-    faults = ["time.sleep(1000)", "os.kill(os.getpid(), signal.SIGSEGV)", "raise RuntimeError('CUDA error: Xid 79')"]
+    faults = [
+        "time.sleep(1000)",
+        "os.kill(os.getpid(), signal.SIGSEGV)",
+        "raise RuntimeError('CUDA error: uncorrectable ECC error')",
+    ]
     workers = start(*faults, "os.kill(os.getpid(), signal.SIGKILL)", "assert 'NVIDIA_TF32_OVERRIDE' not in os.environ")
     run.job(workers, "devices", "hardware:open_device")
     workers[0].deadline_seconds = 0.5
@@ -53,7 +58,7 @@ def test_a_hang_a_crash_and_an_error_are_findings_and_the_rest_report(run, start
         2: "fail",
         3: "unknown",
     }
-    for device, cause in enumerate(["hung", "Segmentation fault", "CUDA error: Xid 79", "Killed"]):
+    for device, cause in enumerate(["hung", "Segmentation fault", "uncorrectable ECC error", "Killed"]):
         assert cause in found[device].message
     assert [(outcome.device, outcome.status) for outcome in run.result.outcomes] == [("cpu:4", "passed")]
     assert [worker.alive for worker in workers] == [False] * 4 + [True]
@@ -90,16 +95,75 @@ def test_devices_must_also_agree_on_the_large_products_that_are_measured(run, mo
     ("error", "blames_device"),
     [
         (RuntimeError("CUDA error: uncorrectable ECC error encountered"), True),
-        (RuntimeError("NCCL error in: ProcessGroupNCCL.cpp:1970, unhandled cuda error"), True),
+        (
+            RuntimeError("NCCL error, unhandled cuda error\nLast error:\nCuda failure 'uncorrectable NVLink error'"),
+            True,
+        ),
+        (RuntimeError("NCCL error in: ProcessGroupNCCL.cpp:1970, unhandled cuda error"), False),
         (RuntimeError("NCCL error in: ProcessGroupNCCL.cpp:1970, unhandled system error"), False),
         (RuntimeError("CUDA error: out of memory"), False),
-        (RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"), False),
+        *(
+            (RuntimeError(f"CUDA error: CUBLAS_STATUS_{status} when calling `cublasCreate(handle)`"), False)
+            for status in ("ALLOC_FAILED", "INVALID_VALUE", "NOT_INITIALIZED", "ARCH_MISMATCH")
+        ),
+        (RuntimeError("cuDNN version incompatibility: PyTorch was compiled against (9, 10, 2)"), False),
+        (RuntimeError("miopenStatusInternalError"), False),
+        (RuntimeError("HIP error: invalid device function"), False),
+        (RuntimeError("words that nobody has seen before"), False),
         (AttributeError("module 'torch.cuda' has no attribute 'is_tf32_supported'"), False),
         (NotImplementedError("no kernel"), False),
     ],
 )
 def test_which_errors_drain_a_node(error, blames_device):
-    assert explain(error).blames_device == blames_device
+    stopped = explain(error)
+    assert stopped.blames_device == blames_device
+    assert str(error).partition("\n")[0] in stopped.reason
+    assert ("Drain" in stopped.action("Drain it.")) == blames_device
+    assert "application" not in stopped.action("")
+
+
+def test_nccls_last_error_is_kept():
+    lines = ["NCCL error in: x.cpp:1, unhandled cuda error", "ncclUnhandledCudaError: Call to CUDA function failed."]
+    lines += ["Last error:", "Cuda failure 802 'system not yet initialized'", "Exception raised from x.cpp"]
+    stopped = explain(RuntimeError("\n".join(lines)))
+    assert stopped.reason.endswith("unhandled cuda error; last error: Cuda failure 802 'system not yet initialized'")
+    assert "fabric manager" in stopped.action("")
+
+
+def severities(run):
+    return {finding.device: finding.severity for finding in run.result.findings}
+
+
+KERNEL_CRASH = "raise RuntimeError('CUDA error: unspecified launch failure')"
+
+
+@pytest.mark.parametrize(("other", "verdicts"), [("pass", {0: "fail"}), (KERNEL_CRASH, {0: "unknown", 1: "unknown"})])
+def test_a_kernel_that_crashes_blames_its_device_if_like_devices_run_it(run, start, other, verdicts):
+    run.check(start(KERNEL_CRASH, other), CASES, [])
+    assert severities(run) == verdicts
+
+
+def test_a_crash_with_a_cause_in_the_set_up_and_a_sites_own_entry(run, start):
+    aborts = "os.write(2, b'what(): CUDA error: no kernel image is available\\nframe #0\\n'); os.abort()"
+    entry = {
+        "name": "ours",
+        "sign": "riser 7",
+        "means": "a bad riser",
+        "part": "gpu",
+        "severity": "fail",
+        "remedy": "reseat",
+    }
+    with catalogue.extended({"job": [entry]}):
+        run.check(start(aborts, "os._exit(127)", "raise RuntimeError('trouble in riser 7')"), CASES, [])
+    assert severities(run) == {0: "unknown", 1: "unknown", 2: "fail"}
+    assert "(a bad riser)" in str(run.result.findings)
+
+
+def test_a_torch_that_crashes_when_it_is_imported_blames_no_device(run, tmp_path, monkeypatch):
+    (tmp_path / "torch.py").write_text("import os, signal; os.kill(os.getpid(), signal.SIGILL)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    run.check([run.start(Device("cpu"))], CASES, [])
+    assert severities(run) == {0: "unknown"}
 
 
 def test_a_host_without_the_memory_is_not_to_blame():

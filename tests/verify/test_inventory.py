@@ -10,7 +10,7 @@ import torch
 from fleetvet.model.verify_result import Result
 from fleetvet.records import verdict_of
 from fleetvet.verify import hardware, host, nvml
-from fleetvet.verify.events import HOST, Device, Survey
+from fleetvet.verify.events import HOST, Device, Survey, Unusable
 from fleetvet.verify.request import Request
 from fleetvet.verify.roster import choose_devices
 from fleetvet.verify.survey import survey_machine
@@ -19,7 +19,9 @@ GPUS = tuple(Device(f"cuda:{number}", number, "H100", 132, f"0000:0{number}:00.0
 ON_BUS = {gpu.pci_address: "nvidia" for gpu in GPUS}
 BOTH, ONE = Survey(GPUS, True), Survey(GPUS[:1], True)
 TOO_OLD = Survey((), True, "The NVIDIA driver on your system is too old (found version 12020).")
-HIDDEN = {"CUDA_VISIBLE_DEVICES": "0"}
+HIDDEN, UNDER_SLURM = {"CUDA_VISIBLE_DEVICES": "0"}, {"CUDA_VISIBLE_DEVICES": "0,1"}
+LOST, NO_ACCESS = {"0000:01:00.0": "it has fallen off the bus"}, {"0000:01:00.0": "/dev/nvidia1"}
+NO_RENDER = Survey((), True, "No HIP GPUs are available", driver="amdgpu", forbidden=dict.fromkeys(ON_BUS, "/dev/kfd"))
 
 
 @pytest.mark.parametrize(
@@ -27,7 +29,19 @@ HIDDEN = {"CUDA_VISIBLE_DEVICES": "0"}
     [
         ({}, Survey(), {}, {}, "cpu", "pass", ""),
         ({}, BOTH, ON_BUS, {}, "cuda:0 cuda:1", "pass", ""),
-        ({}, TOO_OLD, ON_BUS, {}, "cpu", "fail", "too old"),
+        ({}, TOO_OLD, ON_BUS, {}, "cpu", "unknown", "too old"),
+        ({"expected_devices": 2}, TOO_OLD, ON_BUS, {}, "cpu", "unknown", "too old"),
+        ({"expected_devices": 3}, TOO_OLD, ON_BUS, {}, "cpu", "fail", "of the 3 expected"),
+        ({"devices": ("cuda:1",)}, TOO_OLD, ON_BUS, {}, "", "unknown", "too old"),
+        ({}, TOO_OLD._replace(broken=LOST), ON_BUS, {}, "cpu", "fail", "fallen off"),
+        ({}, Survey((), True, "No CUDA GPUs are available"), ON_BUS, {}, "cpu", "fail", "No CUDA GPUs"),
+        ({}, Survey((), True, "Found no NVIDIA driver"), dict.fromkeys(ON_BUS, ""), {}, "cpu", "unknown", "no compute"),
+        ({}, ONE, {**ON_BUS, "0000:01:00.0": "vfio-pci"}, {}, "cuda:0", "unknown", "no compute driver"),
+        ({}, NO_RENDER, dict.fromkeys(ON_BUS, "amdgpu"), {}, "cpu", "unknown", "may not open /dev/kfd,"),
+        ({}, ONE._replace(forbidden=NO_ACCESS), ON_BUS, {}, "cuda:0", "unknown", "may not open /dev/nvidia1"),
+        ({}, ONE._replace(forbidden=NO_ACCESS, broken=LOST), ON_BUS, HIDDEN, "cuda:0", "fail", "fallen off"),
+        ({}, ONE, ON_BUS, UNDER_SLURM, "cuda:0", "fail", "offers no more"),
+        ({}, BOTH, ON_BUS, UNDER_SLURM, "cuda:0 cuda:1", "pass", ""),
         ({}, Survey(), ON_BUS, {}, "cpu", "unknown", "neither CUDA nor ROCm"),
         ({}, Survey((), True, "Found no NVIDIA driver on your system."), ON_BUS, {}, "cpu", "unknown", "Found no"),
         ({}, ONE, ON_BUS, {}, "cuda:0", "fail", "not 0000:01:00.0"),
@@ -65,12 +79,38 @@ def write_tree(root, files):
 
 def test_only_accelerators_on_the_bus_are_counted(tmp_path):
     kinds = {"a100": "10de 030200", "nvswitch": "10de 068000", "bmc": "1a03 030000", "mi300": "1002 120000"}
+    kinds |= {"mi250": "1002 038000 740c", "integrated": "1002 038000 164e"}
     devices = tmp_path / "sys/bus/pci/devices"
     for name, kind in {**kinds, "virtual": kinds["a100"]}.items():
-        write_tree(devices / name, {"vendor": f"0x{kind[:4]}", "class": f"0x{kind[5:]}"})
+        write_tree(
+            devices / name, dict(zip(("vendor", "class", "device"), map("0x{}".format, kind.split()), strict=False))
+        )
     (devices / "virtual/physfn").symlink_to("../a100")
     (devices / "a100/driver").symlink_to("../../drivers/nvidia")
-    assert host.pci_accelerators(tmp_path) == {"a100": "nvidia", "mi300": ""}
+    assert host.pci_accelerators(tmp_path) == {"a100": "nvidia", "mi250": "", "mi300": ""}
+
+
+def test_a_gpu_that_has_left_the_bus_or_may_not_be_opened(tmp_path):
+    devices = tmp_path / "sys/bus/pci/devices"
+    write_tree(devices, {"a/vendor": "0x10de", "b/vendor": "0x10de", "c/vendor": "0x1002", "c/drm/renderD129/dev": ""})
+    (devices / "a/config").write_bytes(b"\xde\x10" + bytes(62))
+    (devices / "b/config").write_bytes(b"\xff" * 64)
+    assert [host.is_off_the_bus(address, tmp_path) for address in "abc"] == [False, True, False]
+    write_tree(tmp_path / "proc/driver/nvidia/gpus", {"a/information": "Model: H100\nDevice Minor: \t 3"})
+    write_tree(tmp_path, {"dev/kfd": ""})
+    assert [host.forbidden_file(address, tmp_path) for address in "abc"] == ["/dev/nvidia3", "", "/dev/dri/renderD129"]
+    write_tree(tmp_path, {"dev/nvidia3": "", "dev/dri/renderD129": ""})
+    assert not any(host.forbidden_file(address, tmp_path) for address in "abc")
+
+
+def test_an_old_torch_that_trips_over_mig_leaves_the_node_unknown(monkeypatch):
+    def init():
+        raise torch.cuda.DeferredCudaCallError("device=1, num_gpus=1\n\nCUDA call was originally invoked at:\n\nx.py")
+
+    monkeypatch.setattr(torch.cuda, "init", init)
+    *_, survey = survey_machine(HOST)
+    (finding,) = choose_devices(Request(), survey._replace(built_for_gpus=True, mig=True), ON_BUS, {}).findings
+    assert (finding.severity, "num_gpus=1 (MIG is on" in finding.message) == ("unknown", True)
 
 
 def test_a_gpus_process_keeps_to_the_allowed_cpus_of_its_socket(tmp_path, monkeypatch):
@@ -144,6 +184,10 @@ def test_the_survey_uses_nvml_numbers_and_a_busy_gpu_is_left_alone(answers, monk
     assert [(finding.check, finding.severity, finding.device) for finding in roster.findings] == [
         ("busy", "unknown", 3)
     ]
+    answers["TotalEccErrors"] = pynvml.NVMLError(pynvml.NVML_ERROR_RESET_REQUIRED)
+    *_, survey = survey_machine(HOST)
+    roster = choose_devices(Request(), survey, {}, {})
+    assert (roster.devices, {(one.check, one.severity) for one in roster.findings}) == ([], {("devices", "fail")})
 
 
 @pytest.mark.parametrize(("free", "verdict"), [(79, "pass"), (30, "unknown")])
@@ -153,7 +197,30 @@ def test_without_nvml_taken_memory_shows_another_job(monkeypatch, free, verdict)
     monkeypatch.setattr(torch.cuda, "set_device", lambda name: None)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (free << 30, 80 << 30))
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda: SimpleNamespace(is_integrated=0))
-    assert verdict_of(result_of(hardware.open_device(GPUS[0])).findings) == verdict
+    assert verdict_of(findings_of_opening()) == verdict
+
+
+def findings_of_opening():
+    return [event.finding for event in hardware.open_device(GPUS[0]) if isinstance(event, Unusable)]
+
+
+@pytest.mark.parametrize(
+    ("known", "check", "severity"),
+    [
+        ({"TotalEccErrors": pynvml.NVMLError(pynvml.NVML_ERROR_RESET_REQUIRED), "ComputeMode": 3}, "devices", "fail"),
+        ({"HandleByPciBusId": pynvml.NVMLError(pynvml.NVML_ERROR_GPU_IS_LOST)}, "devices", "fail"),
+        ({"ComputeMode": pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS}, "busy", "unknown"),
+        ({"ComputeMode": pynvml.NVML_COMPUTEMODE_DEFAULT}, "devices", "unknown"),
+    ],
+)
+def test_busy_or_unavailable_is_busy_only_with_a_sign_of_another_job(answers, monkeypatch, known, check, severity):
+    def refuse(_):
+        raise RuntimeError("CUDA error: CUDA-capable device(s) is/are busy or unavailable")
+
+    answers.update(known)
+    monkeypatch.setattr(hardware, "use_full_precision", dict)
+    monkeypatch.setattr(torch.cuda, "set_device", refuse)
+    assert [(finding.check, finding.severity) for finding in findings_of_opening()] == [(check, severity)]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from verify import faults
 
 from fleetvet.model.verify_result import Measurement, Outcome
 from fleetvet.records import Finding
-from fleetvet.verify import copies, hardware, measure, memory, soak
+from fleetvet.verify import copies, hardware, measure, memory, nvml, soak
 from fleetvet.verify.events import HOST
 from fleetvet.verify.matmul.suites import Case
 from fleetvet.verify.models import check_builtin_models
@@ -83,6 +83,14 @@ def test_the_soak_does_not_trust_its_first_product():
     with faults.Injected(faults.swapped_rows):
         (finding,) = findings(soaked(), "fail")
     assert "rows are wrong" in finding.message
+
+
+def test_link_errors_are_read_before_and_after_the_soak(monkeypatch):
+    counts = iter([3.0, 100_003.0])
+    monkeypatch.setattr(nvml, "link_errors", lambda device: {"nvlink_replays": next(counts)})
+    events = soaked()
+    assert Measurement("inventory/before_soak_nvlink_replays_count:0", 3.0) in events
+    assert [event for event in events if isinstance(event, Finding) and "by 100,000 during the soak" in event.message]
 
 
 def test_pulses_of_load_and_rest_follow_the_wall_clock(monkeypatch):

@@ -1,5 +1,6 @@
 """Which nodes are tested, in which order, and by which way."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -25,7 +26,7 @@ def jobs_for(config: Config, state: State, change: Event | None, seed: int | Non
 
     All share one seed, by default a new one, so that their results can be compared bit for bit.
     """
-    job = partial(Job, seed=new_seed() if seed is None else seed)
+    job = partial(Job, seed=new_seed() if seed is None else seed, site_faults=json.dumps(config.faults))
     if change:
         return [job(node, change.part, change.depth, since=change.at.timestamp()) for node in change.nodes]
     nodes = {name: state.node(name) for name in config.verified_nodes or [this_node()]}

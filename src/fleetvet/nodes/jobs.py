@@ -25,6 +25,7 @@ class Job:
     passive: bool = False
     since: float | None = None  # the node's last change or clearance
     seed: int = field(default_factory=new_seed)
+    site_faults: str = Request.site_faults
 
 
 class Busy(Exception):
@@ -47,6 +48,7 @@ def request_for(job: Job, settings: Verify) -> Request:
         seed=job.seed,
         passive=job.passive,
         since=job.since,
+        site_faults=job.site_faults,
         devices=tuple(dict.fromkeys(devices)),
         expected_devices=settings.expect_devices,
         suites=tuple(dict.fromkeys([*settings.suites, *more_suites])),

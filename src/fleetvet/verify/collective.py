@@ -12,7 +12,7 @@ from fleetvet.model.keys import spell_key
 from fleetvet.model.verify_result import Measurement
 from fleetvet.verify import hardware
 from fleetvet.verify.copies import ROUNDS, checked_copies, random_words
-from fleetvet.verify.events import Device, Events, Step
+from fleetvet.verify.events import JOINING, Device, Events, Step
 
 _BYTES = {"gpu": 1 << 28, "cpu": 1 << 22}
 _CALLS = 4  # per sample; fixed, because every rank must make the same calls
@@ -21,7 +21,7 @@ _SETUP_SECONDS = 60
 
 def exchange(device: Device, group: Sequence[Device], rendezvous: str, seed: int) -> Events:
     """`rendezvous` is the path of a file that does not exist yet."""
-    yield Step("joining the all-reduce", _SETUP_SECONDS)
+    yield JOINING
     # All ranks are on this machine, so nothing listens on the network.
     os.environ.update(NCCL_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo", NCCL_NET="Socket", NCCL_IB_DISABLE="1")
     hardware.require_memory(torch.device(device.name), 10 * _BYTES[device.kind])  # also frees torch's cache

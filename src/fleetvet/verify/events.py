@@ -3,7 +3,7 @@
 A child does not know its node's name: it leaves it empty, and the parent fills it in.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from fleetvet.model.verify_result import Measurement, Outcome, Settings
 from fleetvet.records import Attribute, Finding, Severity, name_device
 
 BUSY = "busy"
+RESET_GPU = "Drain the node and reset the GPU or reboot; reseat or replace it if that does not bring it back."
 DRAIN = "Drain the node and have the device tested."
 
 
@@ -61,6 +62,9 @@ class Device:
             **more,
         )
 
+    def broken(self, cause: str) -> Finding:
+        return self.finding("devices", "fail", f"cannot be used: {cause}", RESET_GPU)
+
     def busy(self, sign: str) -> Finding:
         message = f"not judged, because another job is using it: {sign}"
         return self.finding(BUSY, "unknown", message, "Verify the node again when it is idle.")
@@ -76,6 +80,9 @@ class Step(NamedTuple):
     extra_seconds: float = 0.0
 
 
+JOINING = Step("joining the all-reduce", 60)
+
+
 class Survey(NamedTuple):
     """The GPUs as torch sees them."""
 
@@ -83,6 +90,15 @@ class Survey(NamedTuple):
     built_for_gpus: bool = False
     error: str = ""  # torch's reason for seeing none
     mig: bool = False
+    driver: str = "nvidia"  # the kernel's driver that this torch works with
+    broken: Mapping[str, str] = {}  # by PCI address, why a GPU is lost or needs a reset
+    forbidden: Mapping[str, str] = {}  # by PCI address, a device file that this process may not open
+
+
+class Unusable(NamedTuple):
+    """The device could not be opened, so its process takes no more jobs."""
+
+    finding: Finding
 
 
 class Likeness(NamedTuple):
@@ -98,5 +114,5 @@ class Product(NamedTuple):
     digest: int
 
 
-Event = Step | Outcome | Measurement | Survey | Settings | Finding | Attribute | Likeness | Product | Digests
+Event = Step | Outcome | Measurement | Survey | Settings | Finding | Attribute | Likeness | Product | Digests | Unusable
 Events = Iterator[Event]

@@ -7,9 +7,10 @@ from collections.abc import Callable
 import torch
 
 from fleetvet.model.verify_result import Settings
-from fleetvet.verify import host
-from fleetvet.verify.child import first_line
-from fleetvet.verify.events import Device, Events, Likeness, Step
+from fleetvet.records import Finding
+from fleetvet.verify import host, nvml
+from fleetvet.verify.blame import explain, gist
+from fleetvet.verify.events import Device, Events, Likeness, Step, Unusable
 from fleetvet.verify.likeness import likeness_of
 
 GIB = 1 << 30
@@ -40,14 +41,27 @@ def open_device(device: Device) -> Events:
         torch.cuda.set_device(device.name)
         free, total = torch.cuda.mem_get_info()
     except RuntimeError as error:
-        # These errors come from a GPU in exclusive mode that is taken, or from one that another job has filled.
-        if not any(words in str(error) for words in ("busy or unavailable", "out of memory")):
+        if not (finding := _why_closed(device, error)):
             raise
-        yield device.busy(first_line(error))
+        yield Unusable(finding)
         return
     # NVML may be absent, or blind to other containers. Our own context and the driver take far less than this.
     if total - free > max(2 * GIB, total // 20) and not torch.cuda.get_device_properties().is_integrated:
-        yield device.busy(f"{(total - free) / GIB:.1f} GiB of its memory are taken")
+        yield Unusable(device.busy(f"{(total - free) / GIB:.1f} GiB of its memory are taken"))
+
+
+def _why_closed(device: Device, error: RuntimeError) -> Finding | None:
+    """CUDA says "busy or unavailable" of a GPU that needs a reset too, so busy takes a sign of another job."""
+    condition, fault = nvml.condition(device.pci_address), explain(error).fault
+    if condition.fault:
+        return device.broken(f"{condition.fault}; {gist(error)}")
+    name = fault.name if fault else ""
+    if name == "out_of_memory" or (name == "gpu_busy" and (condition.processes or condition.exclusive)):
+        return device.busy(gist(error))
+    if name == "gpu_busy":
+        message = f"cannot be opened, and no other job is seen on it: {gist(error)}"
+        return device.finding("devices", "unknown", message, "Check its compute mode; reset it if it is idle.")
+    return None
 
 
 def use_full_precision() -> dict[str, str]:

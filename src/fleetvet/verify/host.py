@@ -24,7 +24,33 @@ def pci_accelerators(root: Path = ROOT) -> dict[str, str]:
         for device in sorted((root / _PCI_DEVICES).glob("*"))
         if _text(device / "class")[:6] in _ACCELERATORS.get(_text(device / "vendor"), ())
         and not (device / "physfn").exists()  # a virtual function of one that is counted
+        and not _is_integrated_radeon(device)
     }
+
+
+def _is_integrated_radeon(device: Path) -> bool:
+    """It can have the class of an MI250. In amdgpu's list, the ids of cards begin with 6 or 7, and no CPU's do."""
+    kind = _text(device / "vendor"), _text(device / "class")[:6]
+    return kind == (AMD, "0x0380") and _text(device / "device")[:3] not in ("0x6", "0x7")
+
+
+def is_off_the_bus(pci_address: str, root: Path = ROOT) -> bool:
+    """The kernel goes on listing a device that has gone, but its configuration space then reads as all ones."""
+    try:
+        with (root / _PCI_DEVICES / pci_address / "config").open("rb", buffering=0) as config:
+            return config.read(16) == b"\xff" * 16
+    except OSError:
+        return False
+
+
+def forbidden_file(pci_address: str, root: Path = ROOT) -> str:
+    """A file of the GPU that this process lacks or may not open, as under a device cgroup; else ""."""
+    information = _text(root / "proc/driver/nvidia/gpus" / pci_address / "information")
+    names = [f"dev/nvidia{minor}" for minor in re.findall(r"^Device Minor:\s*(\d+)", information, re.MULTILINE)]
+    if _text(root / _PCI_DEVICES / pci_address / "vendor") == AMD:
+        nodes = (root / _PCI_DEVICES / pci_address).glob("drm/renderD*")
+        names += ["dev/kfd", *(f"dev/dri/{node.name}" for node in nodes)]
+    return next((f"/{name}" for name in names if not os.access(root / name, os.R_OK | os.W_OK)), "")
 
 
 def gpu_vendors() -> set[str]:

@@ -1,6 +1,5 @@
 """The jobs that run bundles and the built-in models."""
 
-import re
 import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,11 +10,10 @@ from fleetvet.bundle.builtin import MODELS, run_builtin
 from fleetvet.bundle.compare import CaseResult
 from fleetvet.bundle.native import parse_bundle, run_cases
 from fleetvet.model.verify_result import Outcome
-from fleetvet.verify.child import explain
+from fleetvet.verify.blame import explain
 from fleetvet.verify.events import Device, Events, Step
 from fleetvet.verify.request import BundleFile
 
-_FROM_THE_DEVICE = re.compile(r"(CUDA|HIP|cuDNN) error|CUBLAS_STATUS|miopenStatus")
 _LOAD_SECONDS = 60  # torch.export and ExecuTorch are large imports
 
 
@@ -39,10 +37,10 @@ def check_bundles(device: Device, files: Sequence[BundleFile], command: str) -> 
         try:
             yield from _report(device, file.path, _load(file, device.name), repeat)
         except Exception as error:
-            if _FROM_THE_DEVICE.search(str(error)):
-                raise
+            if (stopped := explain(error)).fault and stopped.fault.name != "out_of_memory":
+                raise  # the device's context is unusable
             # Such as an operator that this device lacks: that is no reason to drain the node.
-            message = f"{file.path} could not be run: {explain(error).reason}"
+            message = f"{file.path} could not be run: {stopped.reason}"
             yield device.finding("bundle", "unknown", message, "Make the bundle again, for this device and torch.")
             yield Outcome(device.name, "bundle", file.path, "not run")
 

@@ -84,6 +84,7 @@ class Request:
     tools: tuple[Tool, ...] = ()
     passive: bool = False  # gather only what is safe beside a running job: no test, and none of `tools`
     since: float | None = None  # seconds since the epoch; errors in the kernel log before it do not count
+    site_faults: str = "{}"  # the configuration's `faults`, as JSON
 
     def __post_init__(self) -> None:
         for device in self.devices:

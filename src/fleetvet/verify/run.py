@@ -1,10 +1,12 @@
 """One verification of this machine: the order of its parts. Imports no torch."""
 
+import json
 import os
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from fleetvet.model import catalogue
 from fleetvet.model.verify_result import FILE_NAME, Result
 from fleetvet.records import Finding
 from fleetvet.support.atomic import write_text
@@ -47,6 +49,7 @@ def check_devices(request: Request) -> Result:
     result, cases = _empty_result(request), load_cases(request.suites, request.cases)
     measures = request.measure and not request.cases
     with ExitStack() as cleanup:
+        cleanup.enter_context(catalogue.extended(json.loads(request.site_faults)))
         run = Verification(request, result, cleanup)
         native_bundles = run.open_bundles()
         host_worker = run.start(HOST)

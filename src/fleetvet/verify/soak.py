@@ -11,7 +11,8 @@ from functools import partial
 
 import torch
 
-from fleetvet.model.verify_result import Outcome
+from fleetvet.model.keys import INVENTORY, spell_key
+from fleetvet.model.verify_result import Measurement, Outcome
 from fleetvet.records import counted
 from fleetvet.verify import hardware, nvml
 from fleetvet.verify.events import Device, Events, Step, drain_and_repeat
@@ -83,13 +84,16 @@ class _Soak:
 def soak_device(device: Device, seconds: float, seed: int, command: str) -> Events:
     yield Step("preparing the soak")
     action = drain_and_repeat(f"{command} --device {device.name} --soak {seconds:g} --seed {seed}")
-    soak = _Soak()
+    soak, link_errors = _Soak(), nvml.link_errors(device)
     try:
         yield from _windows(device, soak, seconds / WINDOWS, seed)
     except WrongFirstResult as error:
         soak.count_wrong(str(error))
     for held in soak.ring:
         soak.compare(*held)
+    for metric, count in link_errors.items():  # the counts after it are read at the end of the run
+        yield Measurement(spell_key(INVENTORY, f"before_soak_{metric}_count", device.number), count)
+    yield from nvml.grown_link_errors(device, link_errors, "the soak")
     if soak.wrong:
         message = f"the soak gave {counted(soak.wrong, 'wrong result')}, the first in {soak.first_wrong}"
         yield device.finding("soak", "fail", message, action, value=soak.wrong, reference=0)

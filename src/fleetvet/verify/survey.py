@@ -45,7 +45,19 @@ def survey_machine(_host: Device) -> Events:
     if gpus and not torch.version.hip and nvml.absence():
         message = f"serial numbers, ECC counters, clocks and throttling were not read: {nvml.absence()}"
         yield Finding(node=None, check="health", severity="info", message=message)
-    yield Survey(tuple(gpus), bool(torch.version.cuda or torch.version.hip), error, mig)
+    yield Survey(
+        tuple(gpus),
+        bool(torch.version.cuda or torch.version.hip),
+        error,
+        mig,
+        driver="amdgpu" if torch.version.hip else "nvidia",
+        broken={address: cause for address in identities if (cause := _why_broken(address))},
+        forbidden={address: file for address in identities if (file := host.forbidden_file(address))},
+    )
+
+
+def _why_broken(pci_address: str) -> str:
+    return "it has fallen off the bus" if host.is_off_the_bus(pci_address) else nvml.condition(pci_address).fault
 
 
 def _gpu_properties() -> tuple[list[Any], str]:
@@ -53,6 +65,7 @@ def _gpu_properties() -> tuple[list[Any], str]:
     with warnings.catch_warnings(action="ignore"):
         try:
             torch.cuda.init()  # type: ignore[no-untyped-call]
-        except (AssertionError, RuntimeError) as error:  # a build without CUDA asserts
-            return [], " ".join(str(error).split())
-    return [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())], ""
+            return [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())], ""
+        # A build without CUDA asserts. With MIG, an older torch fails in a call that it had put off.
+        except (AssertionError, RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+            return [], " ".join(str(error).partition("\n\nCUDA call was originally invoked")[0].split())

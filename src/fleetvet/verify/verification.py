@@ -14,17 +14,17 @@ from fleetvet.bundle.archive import inspect_file
 from fleetvet.model.digests import ATTRIBUTES, CHECKS, Digests, find_dissent, shortened
 from fleetvet.model.keys import INVENTORY, spell_key
 from fleetvet.model.verify_result import Measurement, Result
-from fleetvet.records import Finding, Severity, verdict_of
+from fleetvet.records import Finding, Severity, counted, verdict_of
 from fleetvet.support.errors import InputError
-from fleetvet.verify.child import Stopped
-from fleetvet.verify.events import BUSY, DRAIN, HOST, Device, Likeness, Product, Survey, drain_and_repeat
+from fleetvet.verify.blame import Stopped
+from fleetvet.verify.events import DRAIN, HOST, JOINING, Device, Likeness, Product, Survey, Unusable, drain_and_repeat
 from fleetvet.verify.matmul.suites import Case
 from fleetvet.verify.request import BundleFile, Request
 from fleetvet.verify.roster import visibility
 from fleetvet.verify.workers import Worker, run_job
 
 _CORRECTNESS_CHECKS = ("matmul", "bundle", "soak")
-_FIX_SETUP = "Put the cause right and verify the node again."
+_DRAIN_NODE = "Drain the node; look for Xid errors in the kernel log."
 
 
 @dataclass
@@ -47,21 +47,32 @@ class Verification:
 
     def job(self, workers: Sequence[Worker], check: str, job: str, *arguments: Any, judges: bool = True) -> None:
         """Run a job on the workers. With `judges` false, a job that stops leaves the node unknown instead of failed."""
+        stops = {}
         for worker, event in run_job(workers, job, *arguments):
-            if isinstance(event, Stopped):
-                severity: Severity = "fail" if judges and event.blames_device else "unknown"
-                message = _describe_stop(worker, event)
-                event = worker.device.finding(check, severity, message, DRAIN if severity == "fail" else _FIX_SETUP)
             match event:
+                case Stopped():
+                    stops[worker] = event if judges else event._replace(blames_device=False)
                 case Likeness():
                     self.likeness[worker.device] = event.value
                 case Product():
                     self.products[worker.device][event.case] = event.digest
                 case Digests():
                     self.digests.append((worker.device, event))
-                case Finding() if event.check == BUSY:
+                case Unusable():
                     worker.stop()
+                    event = event.finding
             self.result.add(event)
+        for worker, stopped in stops.items():
+            if stopped.is_kernel_crash and (others := self._like_devices_that_went_on(worker, workers)):
+                reason = f"{stopped.reason}, in work that {counted(others, 'like device')} finished"
+                stopped = stopped._replace(reason=reason, blames_device=True)
+            self.result.add(worker.device.finding(check, *_judge_stop(worker, stopped, DRAIN)))
+
+    def _like_devices_that_went_on(self, stopped: Worker, workers: Sequence[Worker]) -> int:
+        """0 unless they are at least half of its kind."""
+        alike = [one for one in workers if self.likeness.get(one.device) == self.likeness.get(stopped.device)]
+        count = sum(worker.alive for worker in alike)
+        return count if 2 * count >= len(alike) else 0
 
     def open_bundles(self) -> list[BundleFile]:
         """Refuse damaged bundles and run ExecuTorch's. Return the others, pinned to the SHA-256 that was read."""
@@ -91,7 +102,7 @@ class Verification:
             if isinstance(event, Survey):
                 survey = event
             elif isinstance(event, Stopped):
-                self._report_stop("devices", "fail" if event.blames_device else "unknown", worker, event)
+                self._report_stop("devices", worker, event)
             else:
                 self.result.add(event)
         return survey
@@ -128,13 +139,17 @@ class Verification:
         if len(group) < 2:
             return
         rendezvous = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory()), "rendezvous")
+        stops = []
         for worker, event in run_job(workers, "collective:exchange", group, str(rendezvous), self.request.seed):
             if isinstance(event, Stopped):
-                # NCCL also fails to start for want of shared memory in a container, or on MIG instances.
-                started = not worker.step.what.startswith(("starting", "joining"))
-                self._report_stop("all-reduce", "fail" if started and event.blames_device else "unknown", worker, event)
-                break
+                stops.append((worker, event))
+                if not event.is_victim:  # else the rank that it lost is about to report
+                    break
             self.result.add(event)
+        for worker, stopped in stops[-1:]:
+            # NCCL also hangs or dies at its start for want of shared memory in a container, or on MIG instances.
+            is_unproven = worker.step == JOINING and not stopped.fault
+            self._report_stop("all-reduce", worker, stopped._replace(blames_device=False) if is_unproven else stopped)
         for worker in workers:
             worker.stop()
 
@@ -170,11 +185,13 @@ class Verification:
             if own := self.products[device]:
                 yield device, Digests("products", self.request.seed, likeness, tuple(own), shortened(own.values()))
 
-    def _report_stop(self, check: str, severity: Severity, worker: Worker, stopped: Stopped) -> None:
-        message = _describe_stop(worker, stopped)
-        action = "Drain the node; look for Xid errors in the kernel log." if severity == "fail" else _FIX_SETUP
+    def _report_stop(self, check: str, worker: Worker, stopped: Stopped) -> None:
+        severity, message, action = _judge_stop(worker, stopped, _DRAIN_NODE)
         self.result.add(Finding(node=None, check=check, severity=severity, message=message, action=action))
 
 
-def _describe_stop(worker: Worker, stopped: Stopped) -> str:
-    return f"{stopped.reason}; last step: {worker.step.what}"
+def _judge_stop(worker: Worker, stopped: Stopped, drain: str) -> tuple[Severity, str, str]:
+    """The severity, message and action."""
+    meaning = f" ({stopped.fault.means})" if stopped.fault and stopped.fault.cause != "program" else ""
+    message = f"{stopped.reason}{meaning}; last step: {worker.step.what}"
+    return "fail" if stopped.blames_device else "unknown", message, stopped.action(drain)

@@ -12,12 +12,16 @@ from multiprocessing.connection import Pipe, wait
 from pathlib import Path
 from typing import Any
 
-from fleetvet.verify.child import Stopped
+from fleetvet.model import catalogue
+from fleetvet.verify.blame import Stopped, explain, explain_crash
 from fleetvet.verify.events import Device, Event, Step
 
 IMPORT_SECONDS = 60  # on top of the deadline, for importing torch from a cold network file system
+_LAST_OUTPUT_BYTES = 8192  # an uncaught C++ error is followed by its stack
+_LOADER_FAILED = 127  # the exit status when a library lacks a symbol
 _LONGEST_WAIT = 3600.0  # poll() takes no more than 2^31 ms
 _SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)  # as when the host's memory is full
+_STARTING = Step("starting", IMPORT_SECONDS)
 # cuBLAS obeys these before torch's switches, so the cases would not run in the dtype that they name.
 _CHANGE_THE_DTYPE = ("NVIDIA_TF32_OVERRIDE", "CUBLAS_EMULATE_SINGLE_PRECISION", "CUBLAS_EMULATE_DOUBLE_PRECISION")
 
@@ -30,7 +34,7 @@ class Worker:
         self.device = device
         self.deadline_seconds = deadline_seconds
         self.alive = True
-        self.step = Step("starting")
+        self.step = _STARTING
         self.due = 0.0
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (closed by `stop`)
         self.connection, child_end = Pipe()
@@ -50,10 +54,15 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
+    @property
+    def is_at_work(self) -> bool:
+        """False while it imports a job's libraries, when no trouble can be the device's."""
+        return self.step is not _STARTING
+
     def start(self, job: str, arguments: Sequence[Any]) -> None:
-        self.begin(Step("starting", IMPORT_SECONDS))
+        self.begin(_STARTING)
         with suppress(ConnectionError):  # it has died, which `receive` will report
-            self.connection.send((f"fleetvet.verify.{job}", (self.device, *arguments)))
+            self.connection.send((f"fleetvet.verify.{job}", (self.device, *arguments), catalogue.carried(explain)))
 
     def begin(self, step: Step) -> None:
         self.step, self.due = step, time.monotonic() + self.deadline_seconds + step.extra_seconds
@@ -83,10 +92,13 @@ class Worker:
         ending = (
             f"was ended by a signal ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
         )
-        self._log.seek(max(self._log.seek(0, os.SEEK_END) - 300, 0))
-        last_line = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        self._log.seek(max(self._log.seek(0, os.SEEK_END) - _LAST_OUTPUT_BYTES, 0))
+        output = self._log.read().decode(errors="replace")
+        last_line = output.strip().rpartition("\n")[2][-300:]
         reason = f"the process {ending}" + (f"; its last output: {last_line}" if last_line else "")
-        return Stopped(reason, blames_device=-status not in _SENT_FROM_OUTSIDE)
+        if -status in _SENT_FROM_OUTSIDE or status == _LOADER_FAILED or not self.is_at_work:
+            return Stopped(reason, blames_device=False)
+        return explain_crash(reason, output)
 
 
 def _environment() -> dict[str, str]:
@@ -112,7 +124,7 @@ def run_job(workers: Sequence[Worker], job: str, *arguments: Any) -> Iterator[tu
                 message = worker.receive()
             elif now >= worker.due:
                 allowed = worker.deadline_seconds + worker.step.extra_seconds
-                message = Stopped(f"the process hung: no answer in {allowed:.0f} s")
+                message = Stopped(f"the process hung: no answer in {allowed:.0f} s", worker.is_at_work)
             else:
                 continue
             if message is None:
