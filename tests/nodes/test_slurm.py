@@ -17,7 +17,7 @@ from fleetvet.model.config.operation import Slurm, Verify
 from fleetvet.model.verify_result import Result
 from fleetvet.nodes.doctor import examine_fleet
 from fleetvet.nodes.jobs import Busy, Job
-from fleetvet.nodes.slurm import launch_as_job, whole_node
+from fleetvet.nodes.slurm_job import launch_as_job, whole_node
 from fleetvet.pipeline import Run, execute
 from fleetvet.records import Finding
 from fleetvet.support.commands import Deadline, NoAnswer
@@ -104,14 +104,14 @@ def test_what_a_node_has_to_give(description, options):
 
 
 def test_a_node_that_a_job_took_meanwhile_is_busy(slurm, monkeypatch):
-    monkeypatch.setattr("fleetvet.nodes.slurm._START_SECONDS", 2)
+    monkeypatch.setattr("fleetvet.nodes.slurm_job._START_SECONDS", 2)
     with pytest.raises(Busy):
         launch_as_job(Slurm(), Verify(), Job("n2"), Deadline.after(600))
     wait_for(lambda: jobs() == ["training,RUNNING"])
 
 
 def test_options_that_no_node_can_meet_are_not_taken_for_a_busy_node(slurm, monkeypatch):
-    monkeypatch.setattr("fleetvet.nodes.slurm._START_SECONDS", 2)
+    monkeypatch.setattr("fleetvet.nodes.slurm_job._START_SECONDS", 2)
     with pytest.raises(NoAnswer, match="configuration"):
         launch_as_job(Slurm(options=["--cpus-per-task=64"]), Verify(), Job("n1"), Deadline.after(600))
 

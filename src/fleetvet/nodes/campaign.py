@@ -7,18 +7,20 @@ from functools import partial
 from pathlib import Path
 
 from fleetvet.model.config import Config
-from fleetvet.model.config.operation import Slurm, Verify
+from fleetvet.model.config.operation import Verify
 from fleetvet.model.incidents import NEVER, Event, State
 from fleetvet.nodes.dispatch import Launched, OnResult, dispatch
-from fleetvet.nodes.jobs import Job, Launcher, launch_here, launch_over_ssh, request_for
-from fleetvet.nodes.slurm import NodeState, launch_as_job, node_states
+from fleetvet.nodes.jobs import Job, Launcher, launch_here, request_for
+from fleetvet.nodes.launchers import launchers_for
+from fleetvet.nodes.pools import node_states
+from fleetvet.nodes.scheduler import NodeState
 from fleetvet.support import progress
 from fleetvet.support.commands import Deadline, NoAnswer
 from fleetvet.verify.remote import this_node
 from fleetvet.verify.request import new_seed
 from fleetvet.verify.run import verify_machine
 
-_IDLE = NodeState("idle", 0, "")
+_IDLE = NodeState(scheduler="", state="idle", idle=True)
 
 
 def jobs_for(config: Config, state: State, change: Event | None, seed: int | None = None) -> list[Job]:
@@ -45,13 +47,8 @@ def verify_nodes(config: Config, jobs: Sequence[Job], on_worker: Launcher, out: 
         on_result(path := str(verify_machine(request_for(jobs[0], settings), out)))
         return Launched([path], drained=drained_nodes(config))
     progress.begin("Verifying nodes")
-    states = node_states() if config.uses_slurm else {}
-    over_ssh = partial(launch_over_ssh, config.ssh, settings)
-    as_job = partial(launch_as_job, config.slurm or Slurm(), settings)
-    launchers: dict[str, Launcher] = {"prefect": on_worker, "ssh": over_ssh, "slurm": as_job}
-    usual = launchers[settings.launcher]
-    # A job cannot start on a drained node, nor beside another.
-    direct = over_ssh if settings.launcher == "slurm" else usual
+    states = node_states(config)
+    usual, direct = launchers_for(config, states, on_worker)
 
     def looks_at(left_out: Iterable[Job]) -> list[tuple[Job, Launcher]]:
         return [(replace(job, passive=True), direct) for job in left_out if settings.passive and not job.part]
@@ -65,11 +62,11 @@ def verify_nodes(config: Config, jobs: Sequence[Job], on_worker: Launcher, out: 
         elif job.part and not state.in_use:
             work.append((job, usual if state.idle else direct))
         elif state.down:
-            work.append((job, partial(_refuse, f"Slurm has it as {state.state} ({state.reason})")))
+            work.append((job, partial(_refuse, f"{state.told} ({state.reason})")))
         elif state.idle:
             waiting.append(job)
         else:
-            launched.left_out[job.node] = f"Slurm has it as {state.state}"
+            launched.left_out[job.node] = state.told
             busy += [job] * state.in_use
     deeper = max((request_for(job, settings).soak_seconds - settings.soak for job in jobs[:1]), default=0)
     deadline = Deadline.after(settings.deadline + deeper)
@@ -92,7 +89,7 @@ def verify_nodes(config: Config, jobs: Sequence[Job], on_worker: Launcher, out: 
 
 def drained_nodes(config: Config) -> dict[str, str]:
     """By node, the scheduler's reason."""
-    return _drained_in(node_states()) if config.uses_slurm else {}
+    return _drained_in(node_states(config))
 
 
 def _drained_in(states: dict[str, NodeState]) -> dict[str, str]:

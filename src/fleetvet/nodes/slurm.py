@@ -1,102 +1,85 @@
-"""Reads node states from Slurm, and runs the verifier as a job of the lowest priority."""
+"""Slurm as a scheduler, through `sinfo` and `scontrol`. It imports little, since `fleetvet health` drains with it."""
 
-import math
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Mapping
 
-from fleetvet.model.config.operation import Slurm, Verify
-from fleetvet.nodes.jobs import REMOTE, Busy, Job, ask
+from fleetvet.nodes.scheduler import ANSWER_SECONDS, SLURM, NodeState, Refused, SchedulerDown
+from fleetvet.records import Verdict
 from fleetvet.support.commands import Deadline, NoAnswer, output_of
-from fleetvet.support.errors import InputError
+from fleetvet.support.nodesets import expand, is_plain
 
-_ANSWER_SECONDS = 60
-_START_SECONDS = 60  # if an idle node is not allocated to us by then, another job has taken it
-_TAKEN = re.compile(
-    r"Unable to allocate resources: .*(busy|Immediate|temporarily unavailable|timed out|node not avail)"
-)
-_ASKS_FOR_CPUS = re.compile(r"-c|--cpus-per-")
-_ASKS_FOR_GPUS = re.compile(r"-G|--gpus|--gres(=|$)|--tres-per-")
-_GPU_COUNT = re.compile(r"(?:^|,)gpu(?::[^:,(]+)?:([0-9]+)(?=[(,]|$)")  # gpu:8, or gpu:a100:4(S:0,1),gpu:t4:2
+_NO_CONTACT = re.compile(r"Unable to contact|timed out|Zero Bytes|connect failure|standby mode|Communication", re.I)
+_LEAF = re.compile(r"^(?:SwitchName=(\S+) Level=0|BlockName=(\S+)) .*?\bNodes=(\S+)", re.M)
 
 
-class NodeState(NamedTuple):
-    state: str  # as sinfo prints it: idle, mixed, drained*, ...
-    cpus_in_use: int
-    reason: str
+class SlurmScheduler:
+    name = SLURM
 
-    @property
-    def in_use(self) -> bool:
-        return self.cpus_in_use > 0 or self.state.startswith(("alloc", "mix", "comp", "draining"))
+    def __init__(self, patience: float = ANSWER_SECONDS) -> None:
+        self._patience = patience
 
-    @property
-    def drained(self) -> bool:
-        return self.state.startswith(("drain", "fail"))
+    def states(self, *options: str) -> dict[str, NodeState]:
+        command = ["sinfo", "--all", "--Node", "--noheader", "--format=%N|%T|%C|%E", *options]
+        text = self._run(command, "tell the state of its nodes")
+        rows = (line.split("|", 3) for line in text.splitlines() if line.count("|") >= 3)
+        return {node: read_state(state, int(cpus.partition("/")[0]), reason) for node, state, cpus, reason in rows}
 
-    @property
-    def down(self) -> bool:
-        return not self.drained and (self.state.startswith(("down", "unk", "inval")) or "*" in self.state)
+    def state_of(self, node: str) -> NodeState:
+        if not (state := self.states(f"--nodes={_one_node(node)}").get(node)):
+            raise Refused(f"Slurm does not know {node}")
+        return state
 
-    @property
-    def idle(self) -> bool:
-        """Only plain `idle`. A suffix marks a node that is powered down or promised to a job, which is left alone."""
-        return self.state == "idle"
+    def leaves(self) -> dict[str, str]:
+        # Not topology.conf, which Slurm ignores where topology.yaml exists.
+        return read_leaves(self._run(["scontrol", "show", "topology"], "tell its topology"))
+
+    def drain(self, node: str, reason: str, seen: NodeState) -> None:
+        self._run(["scontrol", "update", f"NodeName={_one_node(node)}", "State=DRAIN", f"Reason={reason}"], "drain it")
+
+    def resume(self, node: str, seen: NodeState) -> None:
+        # Unlike RESUME, UNDRAIN leaves a node down that has gone down meanwhile.
+        self._run(["scontrol", "update", f"NodeName={_one_node(node)}", "State=UNDRAIN"], "resume it")
+
+    def show_verdicts(self, verdicts: Mapping[str, tuple[Verdict, str]]) -> None:
+        """Slurm has no place for them: a node's comment and features are the site's."""
+
+    def _run(self, command: list[str], purpose: str) -> str:
+        try:
+            return output_of(command, Deadline.after(self._patience))
+        except NoAnswer as error:
+            is_down = error.status is None or _NO_CONTACT.search(str(error))
+            raise (SchedulerDown if is_down else Refused)(f"Slurm does not {purpose}: {error}") from error
 
 
 def node_states() -> dict[str, NodeState]:
-    command = ["sinfo", "--all", "--Node", "--noheader", "--format=%N|%T|%C|%E"]
-    try:
-        text = output_of(command, Deadline.after(_ANSWER_SECONDS))
-    except NoAnswer as error:
-        raise InputError(f"Slurm does not tell the state of its nodes: {error}") from error
-    rows = (line.split("|", 3) for line in text.splitlines() if line.count("|") >= 3)
-    return {node: NodeState(state, int(cpus.partition("/")[0]), reason) for node, state, cpus, reason in rows}
+    return SlurmScheduler().states()
 
 
-def whole_node(description: str, options: Sequence[str]) -> Iterator[str]:
-    """The options that give a step all of a node: `--exclusive` alone leaves it one CPU and no GPU.
+def read_state(state: str, cpus_in_use: int, reason: str) -> NodeState:
+    """`state` is as sinfo prints it. A suffix marks a node that is silent, powered down or promised to a job."""
+    drained = state.startswith(("drain", "fail"))
+    return NodeState(
+        SLURM,
+        state,
+        reason,
+        idle=state == "idle",
+        in_use=cpus_in_use > 0 or state.startswith(("alloc", "mix", "comp", "draining")),
+        drained=drained,
+        down=not drained and (state.startswith(("down", "unk", "inval")) or "*" in state),
+        held=drained or state.startswith(("down", "inval")) or reason not in ("", "none"),
+    )
 
-    `description` is from `scontrol show node`. What the site's `options` ask for is left to them, since srun refuses
-    some pairs.
-    """
-    fields = dict(re.findall(r"\b(CPUEfctv|CPUTot|Gres)=(\S+)", description)[::-1])  # a Reason may repeat a name
-    cpus = fields.get("CPUEfctv") or fields.get("CPUTot")  # the first leaves out cores that are kept for the system
-    if cpus and not any(map(_ASKS_FOR_CPUS.match, options)):
-        yield f"--cpus-per-task={cpus}"
-    gpus = sum(map(int, _GPU_COUNT.findall(fields.get("Gres", ""))))
-    if gpus and not any(map(_ASKS_FOR_GPUS.match, options)):
-        yield f"--gres=gpu:{gpus}"
+
+def read_leaves(topology: str) -> dict[str, str]:
+    """A node on several leaves, one for each rail, counts under the first."""
+    leaves: dict[str, str] = {}
+    for switch, block, nodes in _LEAF.findall(topology):
+        for node in expand(nodes) if nodes != "(null)" else ():
+            leaves.setdefault(node, switch or block)
+    return leaves
 
 
-def launch_as_job(slurm: Slurm, settings: Verify, job: Job, deadline: Deadline) -> str:
-    description = output_of(["scontrol", "show", "node", job.node], deadline)
-    name = f"fleetvet-{job.node}-{job.seed}"
-    command = [
-        "srun",
-        "--nice=10000",
-        "--mem=0",
-        "--chdir=/",
-        # Other variables hold secrets, or lead to the head's libraries, which need not fit the node's torch.
-        "--export=PATH,HOME,USER,LANG",
-        *whole_node(description, slurm.options),
-        *slurm.options,
-        f"--job-name={name}",
-        f"--nodelist={job.node}",
-        "--nodes=1",
-        "--ntasks=1",
-        "--exclusive",
-        f"--time={max(1, math.ceil(deadline.left / 60))}",
-        f"--immediate={max(1, min(_START_SECONDS, int(deadline.left / 2)))}",
-        *settings.python,
-        *REMOTE,
-    ]
-    try:
-        return ask(command, settings, job, deadline)
-    except NoAnswer as error:
-        with suppress(NoAnswer):  # its time limit ends the job in any case
-            output_of(["scancel", f"--name={name}"], Deadline.after(10))
-        # Slurm also queues a job that no node could ever run, and then calls the node busy.
-        if _TAKEN.search(str(error)) and "configuration not available" not in str(error):
-            raise Busy from error
-        raise
+def _one_node(node: str) -> str:
+    if not is_plain(node) or node.upper() == "ALL":
+        raise Refused(f"Slurm would take the name {node!r} for other nodes")
+    return node
