@@ -23,7 +23,7 @@ from support import FLEETVET, free_port
 from fleetvet.collect.over_ssh import copy_from_nodes
 from fleetvet.model.config.operation import Slurm, Ssh
 from fleetvet.nodes.jobs import Job, launch_here, launch_over_ssh
-from fleetvet.nodes.slurm import launch_as_job
+from fleetvet.nodes.slurm_job import launch_as_job
 from fleetvet.support.commands import Deadline
 
 BENCHMARKS, RANKS = 5, 8
