@@ -57,9 +57,10 @@ def test_collect_reads_the_result(bare_run):
     assert {"sku", "torch"} <= {attribute.name for attribute in reading.attributes}
     assert all(value > 0 for value in reading.values)
     keys = [parse_key(key) for key in reading.keys]
-    assert {key.device_kind for key in keys if key.benchmark != "cpu-cache"} == {"cpu"}  # the caches are the node's
+    of_node = [key for key in keys if key.benchmark == "cpu-cache" or key.metric == "burn_soak_seconds"]
+    assert {key.device_kind for key in keys if key not in of_node} == {"cpu"}
     assert [key.sample for key in keys if key[:2] == ("cpu-verify-matmul", "fp32_flops")] == [0, 1, 2, 3, 4]
-    assert {"copy_bw", "wall_time", "fp32_sustained_flops"} <= {key.metric for key in keys}
+    assert {"copy_bw", "wall_time", "fp32_sustained_flops", "burn_soak_seconds"} <= {key.metric for key in keys}
 
 
 @pytest.mark.parametrize(
@@ -149,10 +150,10 @@ def test_a_fleets_files_do_not_stay_beside_the_nodes_verdict(tmp_path):
     assert (tmp_path / "outside").exists()
 
 
-def test_both_forms_take_the_same_options():
+def test_both_forms_take_the_same_options_but_for_the_spec():
     from fleetvet.verify.__main__ import build_parser
 
     def options(text):
         return {word.strip("[],.") for word in text.split() if word.strip("[").startswith("--")}
 
-    assert options(fleetvet("verify", "--help").stdout) == options(build_parser().format_help())
+    assert options(fleetvet("verify", "--help").stdout) == options(build_parser().format_help()) | {"--spec"}

@@ -1,19 +1,26 @@
 """Every job of a GPU, at its real size, on fake tensors; and what they ask of CUDA, against torch's own tables."""
 
+import json
+import os
 import re
-from collections import defaultdict
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 from support import ROOT
 from verify.fake_gpu import DRIVER_CALLS, fake_gpu
 
+from fleetvet.bundle import run_bundle
+from fleetvet.bundle.builtin import builtin_bundle
 from fleetvet.bundle.compare import CaseResult
 from fleetvet.bundle.training import GPU_SIZES, Training
 from fleetvet.model.keys import parse_key
-from fleetvet.model.verify_result import Result
-from fleetvet.verify import hardware, loads, measure, memory, models, replay, soak
-from fleetvet.verify.events import HOST
+from fleetvet.model.verify_result import Measurement, Result
+from fleetvet.verify import collective, hardware, loads, measure, memory, models, replay, soak
+from fleetvet.verify.events import HOST, Device
 from fleetvet.verify.matmul.check import check_cases
 from fleetvet.verify.matmul.suites import load_suite
 from fleetvet.verify.survey import survey_machine
@@ -42,6 +49,7 @@ def run(request):
     cases += [case for case in load_suite("edges") if model == "H100" and case.name.startswith(("outputs", "k-32001"))]
     with pytest.MonkeyPatch.context() as patch, fake_gpu(model) as gpu:
         patch.setattr(soak, "WINDOWS", 3)
+        patch.setattr(soak, "SLOWED_BELOW", 0)  # a fake tensor's speed is chance
         patch.setattr(replay, "STEPS", 1)
         patch.setattr(measure, "SAMPLE_SECONDS", 0)
         patch.setattr(measure, "_TRANSFER_BYTES", 1 << 20)  # the host's side is real
@@ -98,23 +106,16 @@ def test_most_of_the_memory_is_tested(run):
 
 @pytest.fixture(scope="module")
 def tables():
-    """By an operator's name, what torch's own tests know of it."""
-    from torch.testing._internal.common_methods_invocations import op_db
-
-    found = defaultdict(list)
-    for entry in op_db:
-        for name in {entry.name.rpartition(".")[2], entry.aten_name, *(alias.name for alias in entry.aliases)}:
-            found[name].append(entry)
-    return found
+    """In a process of its own, because importing the tables freezes torch's switches and sets its seed."""
+    return json.loads(subprocess.check_output([sys.executable, "-P", Path(__file__).with_name("cuda_tables.py")]))
 
 
-def lacking(operators, tables, dtypes_of=lambda entry: entry.supported_dtypes("cuda")):
+def lacking(operators, tables, direction="forward"):
     for operator, dtype in operators:
         name = re.sub(r"(?<!_)_$", "", operator.overloadpacket.__name__)
-        if not (operator.is_view or name in ANY_DTYPE):
-            entries = tables[NAMES_IN_TABLES.get(name, name)]
-            if not any(dtype in dtypes_of(entry) for entry in entries):
-                yield name, dtype
+        listed = tables[direction].get(NAMES_IN_TABLES.get(name, name), ())
+        if not (operator.is_view or name in ANY_DTYPE or str(dtype) in listed):
+            yield name, dtype
 
 
 def test_cuda_has_every_operator_in_the_dtype_that_is_used(run, tables):
@@ -135,7 +136,37 @@ def test_cuda_has_the_backward_pass_of_the_training_run(tables):
         next(training.step())
     in_bf16 = {(operator, dtype) for operator, dtype in gpu.operators if dtype == torch.bfloat16}
     assert {"gelu", "mm", "embedding"} <= {operator.overloadpacket.__name__ for operator, _ in in_bf16}
-    assert not set(lacking(in_bf16, tables, lambda entry: entry.supported_backward_dtypes("cuda")))
+    assert not set(lacking(in_bf16, tables, "backward"))
+
+
+def test_the_collectives_hand_nccl_tensors_on_their_own_gpu(tables, monkeypatch):
+    library = torch.distributed
+    for name in ("init_process_group", "all_reduce", "send", "recv", "barrier", "destroy_process_group"):
+        monkeypatch.setattr(library, name, mock.create_autospec(getattr(library, name)))  # with torch's signature
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    group = [Device(f"cuda:{number}", number) for number in range(3)]
+    with fake_gpu("H100") as gpu:
+        events = list(collective.exchange(group[1], group, "/nowhere", 0))
+    place = torch.device("cuda:1")
+    library.init_process_group.assert_called_once_with(
+        "nccl", init_method="file:///nowhere", rank=1, world_size=3, device_id=place
+    )
+    for function, calls in ((library.all_reduce, 24), (library.send, 48), (library.recv, 48)):
+        assert [(call.args[0].device, call.args[0].nbytes) for call in function.call_args_list] == [
+            (place, 1 << 28)
+        ] * calls
+    metrics = {parse_key(event.key).metric for event in events if isinstance(event, Measurement)}
+    assert metrics == {"bus_bw", "gpu0_to_gpu1_bw", "gpu2_to_gpu1_bw"}
+    assert not set(lacking(gpu.operators, tables))
+
+
+def test_an_exported_program_moves_to_the_gpu(tables):
+    bundle = builtin_bundle("transformer", 0)
+    with fake_gpu("H100") as gpu:
+        results = run_bundle(bundle, "cuda:0")
+    assert {mismatch.actual for result in results for mismatch in result.mismatches} == {0.0}  # as fake tensors read
+    assert "addmm" in {operator.overloadpacket.__name__ for operator, _ in gpu.operators}
+    assert not set(lacking(gpu.operators, tables))
 
 
 def test_the_fake_gpu_and_the_tables_refuse_what_cuda_would(tables):

@@ -42,6 +42,9 @@ NO_RENDER = Survey((), True, "No HIP GPUs are available", driver="amdgpu", forbi
         ({}, ONE._replace(forbidden=NO_ACCESS, broken=LOST), ON_BUS, HIDDEN, "cuda:0", "fail", "fallen off"),
         ({}, ONE, ON_BUS, UNDER_SLURM, "cuda:0", "fail", "offers no more"),
         ({}, BOTH, ON_BUS, UNDER_SLURM, "cuda:0 cuda:1", "pass", ""),
+        ({}, BOTH, ON_BUS, {"SLURM_GPUS_ON_NODE": "2"}, "cuda:0 cuda:1", "pass", ""),
+        ({}, BOTH, ON_BUS, {"SLURM_GPUS_ON_NODE": "3"}, "cuda:0 cuda:1", "fail", "Slurm gave this step 3 GPUs"),
+        ({}, BOTH._replace(mig=True), ON_BUS, {"SLURM_GPUS_ON_NODE": "14"}, "cuda:0 cuda:1", "unknown", "MIG"),
         ({}, Survey(), ON_BUS, {}, "cpu", "unknown", "neither CUDA nor ROCm"),
         ({}, Survey((), True, "Found no NVIDIA driver on your system."), ON_BUS, {}, "cpu", "unknown", "Found no"),
         ({}, ONE, ON_BUS, {}, "cuda:0", "fail", "not 0000:01:00.0"),
@@ -181,6 +184,7 @@ def test_the_survey_uses_nvml_numbers_and_a_busy_gpu_is_left_alone(answers, monk
     assert (facts["pci_address", 3], facts["serial", 2], facts["uuid", 2]) == ("0000:4b:00.0", "1654", "u")
     roster = choose_devices(Request(), survey, {}, {})
     assert [(device.name, device.number) for device in roster.devices] == [("cuda:0", 2)]
+    assert not roster.whole_node
     assert [(finding.check, finding.severity, finding.device) for finding in roster.findings] == [
         ("busy", "unknown", 3)
     ]

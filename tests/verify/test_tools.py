@@ -91,7 +91,7 @@ def test_a_tool_given_on_the_command_line_decides_the_verdict(tmp_path, install)
     ("text", "then", "verdict", "words"),
     [
         (made.nccl(), "exit 0", "pass", ""),
-        ("metric,value\nsite/bw,3\n", "exit 0", "pass", ""),
+        ("metric,value\nsite/bw,3\n", "exit 0", "warn", "its speeds met no reference"),
         (made.nccl(), "exit 3", "unknown", "ended with status 3"),
         (made.dcgm("software", "Persistence mode is disabled", 8), "exit 226", "warn", "Persistence"),
         ("all is well", "exit 0", "unknown", "no format that a reader knows"),

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from fleetvet.cli.options import SpecFile
+from fleetvet.cli.spec import held_to
 from fleetvet.verify.request import DEFAULT_DEADLINE, DEFAULT_OUT, HELP, request_from_options
 
 
@@ -20,11 +22,13 @@ def verify(
     deadline: Annotated[float, typer.Option(metavar="SECONDS", help=HELP["deadline"])] = DEFAULT_DEADLINE,
     tool: Annotated[list[str] | None, typer.Option(metavar="COMMAND", help=HELP["tool"])] = None,
     passive: Annotated[bool, typer.Option("--passive", help=HELP["passive"])] = False,
+    spec: SpecFile = "",
     node: Annotated[str | None, typer.Option(metavar="NAME", help=HELP["node"])] = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help=HELP["out"])] = Path(DEFAULT_OUT),
 ) -> None:
     """Check that this machine's devices compute correctly, and measure them."""
     from fleetvet.verify.report import verify_and_report
 
-    options = {name: value for name, value in context.params.items() if name != "out"}  # those declared above
-    raise typer.Exit(verify_and_report(request_from_options(**options), out))
+    options = {name: value for name, value in context.params.items() if name not in ("out", "spec")}
+    request = request_from_options(**options)  # those declared above
+    raise typer.Exit(verify_and_report(request, out, held_to(Path(spec)) if spec else None))

@@ -5,7 +5,7 @@ import signal
 import statistics
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,9 +20,11 @@ from fleetvet.verify.run import verify_machine
 
 MOST_FINDINGS_SHOWN = 8  # of one check on one device
 
+Amend = Callable[[Path, list[Finding]], list[Finding]]  # from the result file and its findings
 
-def verify_and_report(request: Request, out: Path) -> int:
-    """Returns the exit status."""
+
+def verify_and_report(request: Request, out: Path, amend: Amend | None = None) -> int:
+    """Returns the exit status. `amend` changes the verdict but not the result file, which every reader judges anew."""
     # An ordinary exit stops the site's tools, which would otherwise go on loading the node.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     verdicts_path = out / "verdicts.json"
@@ -30,6 +32,8 @@ def verify_and_report(request: Request, out: Path) -> int:
     result_path = verify_machine(request, out)
     result = Result.from_json(result_path.read_bytes())
     result.findings += _findings_of_tools(result)
+    if amend:
+        result.findings = amend(result_path, result.findings)
     verdicts = Verdicts.of([result.node], result.findings)
     write_text(verdicts_path, verdicts.to_json(seed=result.seed))
     print(*describe(result), f"Wrote {verdicts_path} and {result_path}", sep="\n")

@@ -54,6 +54,8 @@ def choose_devices(
     elif every_gpu and short_of_bus and (request.expected_devices is None or severity == "fail"):
         message = f"the PCI bus has {len(on_bus)} accelerators, but {seen} (not {', '.join(unseen)}): {cause}"
         findings.append(_finding(severity, message))
+    elif every_gpu and not survey.mig and 0 < max(len(survey.gpus), len(on_bus)) < (given := _from_slurm(environment)):
+        findings.append(_finding("fail", f"Slurm gave this step {given} GPUs, but {seen}, and the PCI bus has no more"))
     elif every_gpu and survey.mig and request.expected_devices is None:
         findings.append(_finding("unknown", f"{seen}, which may be a part of the node: {_MIG}"))
 
@@ -70,13 +72,19 @@ def choose_devices(
     findings += [gpu.broken(survey.broken[gpu.pci_address]) for gpu in broken]
     findings += [gpu.busy(gpu.in_use) for gpu in gpus if gpu.in_use and gpu not in broken]
     on_cpu = "cpu" in asked or ("auto" in asked and not gpus)
-    devices = [gpu for gpu in gpus if not gpu.in_use and gpu not in broken] + [HOST] * on_cpu
-    return Roster(devices, findings, whole_node=len(gpus) >= total and not survey.mig)
+    free = [gpu for gpu in gpus if not gpu.in_use and gpu not in broken]
+    return Roster(free + [HOST] * on_cpu, findings, whole_node=len(free) >= total and not survey.mig)
 
 
 def visibility(environment: Mapping[str, str]) -> dict[str, str]:
     """The variables that decide which GPU `cuda:0` is."""
     return {name: environment[name] for name in _VISIBILITY if name in environment}
+
+
+def _from_slurm(environment: Mapping[str, str]) -> int:
+    """How many GPUs the step was given. A lost GPU may no longer be listed on the bus, but Slurm still counts it."""
+    count = environment.get("SLURM_GPUS_ON_NODE", "")
+    return int(count) if count.isdecimal() else 0
 
 
 def _why_unseen(

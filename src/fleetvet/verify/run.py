@@ -64,7 +64,7 @@ def check_devices(request: Request) -> Result:
             run.measure(workers, host_worker)
         run.compare_devices()
         if request.soak_seconds:
-            run.soak(workers)
+            run.soak(workers, roster.whole_node)
         if measures:
             run.exchange([worker for worker in workers if worker.device.kind == "gpu"])
         run.job([host_worker], "health", "nvml:read_counters", survey.gpus)

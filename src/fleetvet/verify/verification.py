@@ -126,11 +126,12 @@ class Verification:
         if any(worker.alive for worker in workers):  # on a node that is all busy, it would disturb the job
             self.job([host_worker], "measure", "measure:measure_host", self.request.seed)
 
-    def soak(self, workers: Sequence[Worker]) -> None:
+    def soak(self, workers: Sequence[Worker], covers_node: bool) -> None:
+        """Its length is recorded for a spec's `burn_seconds`, if every device of the node passed it."""
         seconds = self.request.soak_seconds
         self.job(workers, "soak", "soak:soak_device", seconds, self.request.seed, self.command)
         passed = [one for one in self.result.outcomes if (one.check, one.status) == ("soak", "passed")]
-        if workers and len(passed) == len(workers):
+        if covers_node and workers and len(passed) == len(workers):
             self.result.add(Measurement(spell_key(INVENTORY, "burn_soak_seconds"), seconds))
 
     def exchange(self, workers: Sequence[Worker]) -> None:
