@@ -1,6 +1,19 @@
 # DCGM's errors. docs/faults.md explains the fields. Its JSON gives an error's code, and its table only the words.
 # One message may hold several errors, so the gravest come first.
 
+- source: DCGM 4.6, its nvbandwidth plugin
+  faults:
+    - name: dcgm_gpu_busy
+      code: 38
+      when: memory copy utili  # older versions misspell the word
+      sign: memory copy utili
+      means: a GPU that was still busy
+      part: gpu
+      severity: unknown
+      remedy: retest
+      advice: Run the test again on the idle node.
+      departs: It borrows the code of a count that rose too fast, but the test before it was only still running.
+
 - source: DCGM 4.6, dcgm_errors.h and dcgm_errors.c
   part: gpu
   severity: fail
@@ -63,7 +76,8 @@
     - {code: 110, means: a GPU that is slower than the others, remedy: inspect, sign: Detected *which is below the threshold}
     - {code: 38, means: a count that rose too fast, remedy: inspect, sign: met or exceeded the threshold}
     - {code: 39, means: a reading that rose too fast, remedy: inspect}
-    - {code: [33, 35], means: an error count above zero, remedy: inspect}
+    - {code: 33, means: an error count above zero, remedy: inspect, sign: [Detected *nvlink*error*for GPU, Detected *row_remap*for GPU, Detected *Fabric Health]}
+    - {code: 35, means: an error count above zero, remedy: inspect}
     - {code: 36, means: a reading above its limit, remedy: inspect}
     - {code: 95, means: a failure of NVIDIA's extended diagnostic, remedy: inspect}
 
@@ -117,7 +131,6 @@
   advice: Run the test again on the idle node, and read DCGM's log if that does not help.
   faults:
     - {code: [0, 1, 2], means: an error that DCGM does not know}
-    - {name: dcgm_gpu_busy, means: a GPU that was still busy, sign: memory copy utilization}
     - {code: 19, means: a failed call of NVML, sign: Error calling NVML API}
     - {code: 21, means: a wrong parameter, sign: Bad parameter to function}
     - {code: 27, means: a field that could not be read, sign: Could not query field}

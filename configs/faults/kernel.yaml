@@ -1,13 +1,13 @@
 # The kernel's messages, other than Xid and SXid errors. docs/faults.md explains the fields.
-# A log is searched once for each different first phrase of a sign, so signs begin with the name of their driver.
+# Signs begin with the name of their driver: those that share a first phrase are searched for together.
 
 - source: NVIDIA's open kernel modules 595.45
   part: gpu
   severity: fail
   faults:
-    - {name: xid_79, means: the GPU has fallen off the bus, remedy: reseat, sign: [NVRM*fallen off the bus, NVRM*NV_ERR_GPU_IS_LOST]}
+    - {name: xid_79, means: the GPU has fallen off the bus, remedy: reseat, sign: [NVRM*fallen off the bus, NVRM*NV_ERR_GPU_IS_LOST, "nvidia 0*power state from D3*inaccessible"]}
     - {name: init, means: the driver could not start the GPU, remedy: reseat, sign: [NVRM*RmInitAdapter failed, NVRM*rm_init_adapter failed]}
-    - {name: gpu_needs_reset, means: the driver says that a GPU needs a reset, remedy: reset, sign: NVRM*NV_ERR_RESET_REQUIRED}
+    - {name: gpu_needs_reset, means: the driver says that a GPU needs a reset, remedy: reset, sign: [NVRM*NV_ERR_RESET_REQUIRED, NVRM*bad state and may need to be reset]}
     - {name: gpu_memory_broken, means: the driver found the GPU's memory broken, remedy: reset, sign: [NVRM*NV_ERR_BROKEN_FB, NVRM*NV_ERR_ECC_ERROR]}
     - {name: gpu_power_cable, means: a missing power cable, remedy: reseat, sign: NVRM*necessary power cables}
     - name: nvlink_discovery
@@ -23,7 +23,20 @@
       remedy: set-up
       advice: Check the BIOS's settings for PCI memory, and that the driver supports this GPU.
       sign: [NVRM*probe routine failed, NVRM*PCI I/O region assigned*is invalid]
+    - {name: nvswitch_init, means: the driver could not start an NVSwitch, severity: unknown, remedy: retest, sign: nvidia-nvswitch*Failed to initialize device}
     - {name: driver_mismatch, means: a program whose libraries do not fit the driver, part: driver, severity: warn, remedy: set-up, sign: NVRM*API mismatch}
+
+# Some firmware files are optional, so a missing one counts only where the driver then gives up.
+- source: Linux 6.12, drivers/base/firmware_loader
+  faults:
+    - name: no_firmware
+      means: a firmware file that is not installed
+      part: driver
+      severity: info
+      remedy: set-up
+      explains: [init, amdgpu_init]
+      advice: Install the driver's firmware, also in the initramfs, and reboot.
+      sign: [Direct firmware load for nvidia/*error -2, Direct firmware load for amdgpu/*error -2]
 
 - source: Linux 6.12, drivers/gpu/drm/amd
   part: gpu
@@ -40,7 +53,7 @@
       severity: fail
       remedy: reseat
       sign: [amdgpu*Fatal error during GPU init, amdgpu*amdgpu_device_ip_init failed, amdgpu*probe *failed with error]
-    - {name: amdgpu_lost, means: the GPU has fallen off the bus, severity: fail, remedy: reseat, sign: amdgpu*device lost from bus}
+    - {name: amdgpu_lost, means: the GPU has fallen off the bus, severity: fail, remedy: reseat, sign: [amdgpu*device lost from bus, amdgpu*power state from D3*inaccessible]}
     - name: reset_failed
       means: a reset of the GPU that failed
       severity: fail
@@ -50,7 +63,7 @@
     - {name: gpu_hot, means: a GPU that heat slowed down, severity: warn, remedy: inspect, advice: Check the node's cooling., sign: amdgpu*thermal throttling temperature}
     - {name: bad_pages_near, means: nearly too many retired pages of memory, severity: warn, remedy: replace, sign: amdgpu*RAS records*exceeds 90%}
     - {name: ras_poison, means: a contained memory error, severity: warn, remedy: reset, sign: [amdgpu*RAS poison consumption, amdgpu*Poison is created, amdgpu*deferred hardware error]}
-    - {name: ras_corrected, means: corrected errors, severity: warn, remedy: inspect, times: 3, sign: amdgpu* correctable hardware error}
+    - {name: ras_corrected, means: corrected errors, severity: warn, remedy: inspect, times: 3, sign: [amdgpu* correctable hardware error, amdgpu*Accelerator Check Architecture events]}
     - {name: reset, means: the driver reset the GPU, severity: warn, remedy: inspect, sign: amdgpu*GPU reset begin}
     - name: gpu_hang
       means: a GPU that stopped answering for a time
@@ -90,6 +103,7 @@
       severity: warn
       advice: Unless a device was pulled, reseat the one in this slot.
       sign: pciehp*Link Down
+    - {name: pcie_system_error, means: a system error that a PCI device raised, severity: warn, advice: Read the BMC's event log., sign: "NMI: PCI system error"}
 
 # A machine check's status begins with b or f if the error was uncorrected and reported as such.
 - source: Linux 6.12, drivers/edac, drivers/acpi/apei, mm/memory-failure.c and arch/x86/kernel/cpu/mce
@@ -159,10 +173,17 @@
   faults:
     - {name: cpu_hot, means: a CPU that heat slowed down, severity: warn, remedy: inspect, times: 3, advice: Check the node's cooling., sign: "above threshold, cpu clock throttled"}
     - {name: cpu_lockup, means: a CPU that was stuck, severity: warn, remedy: reboot, sign: ["soft lockup - CPU", hard LOCKUP on cpu]}
-    - {name: kernel_panic, means: a crash of the kernel, part: other, severity: unknown, remedy: retest, advice: Reboot the node and test it., sign: Kernel panic*not syncing}
+    - name: kernel_panic
+      means: a crash of the kernel
+      part: other
+      severity: unknown
+      remedy: retest
+      advice: Reboot the node and test it.
+      sign: [Kernel panic*not syncing, "Oops: *[#", "BUG: kernel NULL pointer", "BUG: unable to handle ", "kernel BUG at "]
+    - {name: driver_stuck, means: a query that hung in the GPU's driver, part: gpu, severity: warn, remedy: reboot, sign: "INFO: task nvidia*blocked for more than"}
 
-# Healthy adapters log "insufficient power on the PCIe slot" and one "Link down" a port at boot.
-- source: Linux 6.12, drivers/net/ethernet/mellanox/mlx5
+# Healthy adapters log "insufficient power on the PCIe slot" and one "Link down" or "Cable unplugged" a port at boot.
+- source: Linux 6.12, the drivers mlx5 and bnxt
   part: nic
   faults:
     - name: adapter_dead
@@ -177,6 +198,9 @@
         - mlx5*unrecoverable hardware error
         - mlx5*Will cause a leak of a command resource
         - mlx5*No done completion
+        - mlx5*handling bad device
+        - mlx5*power state from D3*inaccessible
+        - bnxt_en*Firmware fatal reset
     - name: adapter_init
       means: the driver could not start a network adapter
       severity: fail
@@ -185,6 +209,7 @@
     - {name: adapter_hot, means: a network adapter or its module that is too hot, severity: warn, remedy: inspect, advice: Check the node's cooling., sign: [mlx5*High Temperature, mlx5*High temperature]}
     - {name: adapter_firmware, means: an error in a network adapter's firmware, severity: warn, remedy: reboot, sign: [mlx5*Health issue observed, "mlx5* synd 0x"]}
     - {name: cable_error, means: a cable or module that the adapter cannot use, severity: warn, remedy: reseat, advice: Reseat or replace the cable., sign: "mlx5*Port module event[error]"}
+    - {name: cable_flaps, means: a cable that keeps losing contact, severity: warn, remedy: reseat, times: 10, advice: Reseat or replace the cable., sign: mlx5*Cable unplugged}
     - {name: transmit_timeout, means: a network adapter that stopped sending for a time, severity: warn, remedy: inspect, sign: [mlx5*TX timeout detected, NETDEV WATCHDOG*timed out]}
 
 - source: Linux 6.12's network drivers; systemd-networkd
@@ -205,21 +230,22 @@
         - "networkd*: eth*ost carrier"
         - "ADDRCONF(NETDEV_CHANGE): ib"
 
-# Only NVMe and RAID devices are surely local. An sd or dm device may be a remote volume or the BMC's virtual media.
-- source: Linux 6.1 and 6.12, block, drivers/nvme, drivers/md and fs
+# Only NVMe, SATA and RAID devices are surely local. An sd or dm device may be a remote volume or the BMC's virtual media.
+- source: Linux 6.1 and 6.12, block, drivers/nvme, drivers/ata, drivers/md and fs
   part: disk
   faults:
     - name: disk_errors
       means: a drive that failed to read or write
       severity: fail
       remedy: replace
-      sign: ["I/O error, dev *nvme*sector", critical medium error]
+      sign: ["I/O error, dev *nvme*sector", critical medium error, "nvme*@ LBA*(sct 0x2 / sc 0x80)", "nvme*@ LBA*(sct 0x2 / sc 0x81)", "error: { UNC }"]
     - name: disk_dead
       means: a drive that stopped answering
       severity: fail
       remedy: reseat
       sign:
         - nvme*controller is down
+        - nvme*power state from D3*inaccessible
         - nvme*Disabling device after reset failure
         - nvme*Removing after probe failure
         - nvme*Device not ready; aborting
@@ -243,7 +269,7 @@
       remedy: none
       sign: [EXT4-fs*(loop, EXT4-fs*device loop, XFS (*loop*), BTRFS*device loop]
     - {name: disk_timeout, means: a drive that was slow to answer, severity: warn, remedy: inspect, sign: ["nvme*timeout, aborting", "nvme*timeout, reset controller"]}
-    - {name: volume_errors, means: a volume that failed to read or write, severity: warn, remedy: inspect, sign: ["I/O error, dev *sd*sector", "I/O error, dev *vd*sector", "I/O error, dev *dm-*sector"]}
+    - {name: volume_errors, means: a volume that failed to read or write, severity: warn, remedy: inspect, sign: ["I/O error, dev *sd*sector", "I/O error, dev *vd*sector", "I/O error, dev *dm-*sector", nvme*no available path, Buffer I/O error on dev*nvme]}
     - name: file_system_errors
       means: errors in a file system
       severity: warn
@@ -252,6 +278,7 @@
       sign:
         - EXT4-fs* error (device
         - EXT4-fs*Remounting filesystem read-only
+        - EXT4-fs*I/O error while writing superblock
         - XFS (*Shutting down filesystem
         - XFS (*has been shut down
         - XFS (*I/O error

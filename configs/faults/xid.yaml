@@ -5,7 +5,7 @@
   faults:
     # Wordings that change what a code means.
     - {name: xid_154_none, code: 154, when: to 0x0, means: a recovery that is no longer needed, severity: info, remedy: none}
-    - {name: xid_nvlink_nonfatal, code: [144, 145, 146, 147, 148, 149, 150], when: Nonfatal, means: an NVLink error that was not fatal, severity: warn, remedy: reset}
+    - {name: xid_nvlink_nonfatal, code: [144, 145, 146, 147, 148, 149, 150], when: Nonfatal, means: an NVLink error that was not fatal, severity: warn, remedy: reset, departs: "NVIDIA ignores most of these, but they can end a job."}
 
 # The GPU or the node must be restarted.
 - source: NVIDIA's Xid catalogue, October 2025
@@ -17,7 +17,7 @@
     - {code: 48, means: a double-bit ECC error}
     - {code: 54, means: a missing power cable, remedy: reseat}
     - {code: 62, means: a halt of the micro-controller}
-    - {code: 64, means: a failure to remap a row of memory, remedy: replace}
+    - {code: 64, means: a failure to remap a row of memory, remedy: replace, departs: "NVIDIA asks for a reset first, but a failed remap qualifies the GPU for return."}
     - {code: 74, means: an NVLink error}
     - {code: 79, means: the GPU has fallen off the bus, remedy: reseat}
     - {code: 95, means: an uncontained memory error}

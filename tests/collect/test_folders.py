@@ -48,8 +48,8 @@ def test_foreign_files_are_listed_and_change_nothing(tmp_path):
         "costs.csv": "item,price\ncable,12\n",
         "slurm-7.err": "",
     }
-    result = checked_nodes(tmp_path, {"n1": HEALTHY | foreign})
-    assert result.verdicts.verdict == {"n1": "pass"}
+    result = checked_nodes(tmp_path, {"n1": HEALTHY | foreign, "n2": HEALTHY})
+    assert result.verdicts.verdict == {"n1": "pass", "n2": "pass"}
     assert all(name in result.said_of("n1") for name in foreign)
 
 
@@ -65,7 +65,8 @@ def test_superbench_leaves_files_that_are_not_evidence(tmp_path):
 
 
 def test_repeated_logs_are_samples(tmp_path):
-    result = checked_nodes(tmp_path, {"n1": {"a.log": made.gpu_burn(1), "b.log": made.gpu_burn(2) + made.gpu_burn(3)}})
+    logs = {"a.log": made.gpu_burn(1), "b.log": made.gpu_burn(2) + made.gpu_burn(3)}
+    result = checked_nodes(tmp_path, {"n1": logs, "n2": logs})
     assert [result.figures("n1")[f"gpu-burn:fp32/{sample}/flops:0"] for sample in range(3)] == [17000, 34000, 51000]
     assert result.not_passing == {}
 

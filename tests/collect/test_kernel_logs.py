@@ -36,6 +36,9 @@ CORRECTED_PCIE = [
 NVLINK_XID = "NVRM: Xid (PCI:0000:c4:00): 145, RLW_RXPIPE {} XC0 i0 Link 11 (0x0409a0c2 0x00000008)"
 CLEAN_UP = "NVRM: Xid (PCI:0000:c4:00): 45, pid=5512, name=python3, Ch 00000004 caused by previous Xid {}"
 RECOVERY = "NVRM: Xid (PCI:0000:c4:00): 154, GPU recovery action changed from {} to {}"
+NO_POWER = "Unable to change power state from D3cold to D0, device inaccessible"
+NO_FIRMWARE = "{0} 0000:{1}:00.0: Direct firmware load for {0}/some.bin failed with error -2"
+NO_START = "NVRM: GPU 0000:63:00.0: RmInitAdapter failed! (0x61:0x56:1927)"
 # The lines, the verdict, the part, and words of the worst finding.
 FAULTS = [
     ([FATAL_PCIE], "fail", "baseboard", "at PCI 0000:40:01"),
@@ -113,6 +116,24 @@ FAULTS = [
     ([NVLINK_XID.format("Nonfatal"), NVLINK_XID.format("Fatal")], "fail", "gpu", "Xid 145"),
     ([RECOVERY.format("0x0 (None)", "0x1 (GPU Reset Required)")], "fail", "gpu", "Xid 154"),
     (["NVRM: Xid (PCI:0000:c4:00): 4711, pid=1"], "unknown", "gpu", "does not list"),
+    (["NVRM: GPU6 _kgspBootGspRm: (the GPU is likely in a bad state and may need to be reset)"], "fail", "gpu", "reset"),
+    (
+        ["NVRM: The NVIDIA GPU 0000:b3:00.0\n  NVRM: (PCI ID: 10de:2330) installed in this system has\n  NVRM: fallen off the bus"],
+        "fail",
+        "gpu",
+        "at PCI 0000:b3:00",
+    ),
+    ([f"nvidia 0000:41:00.0: {NO_POWER}"], "fail", "gpu", "off the bus"),
+    ([f"nvme 0000:41:00.0: {NO_POWER}"], "fail", "disk", "stopped answering"),
+    ([NO_FIRMWARE.format("amdgpu", "63"), f"{AMD} Fatal error during GPU init"], "unknown", "driver", "firmware file"),
+    ([NO_FIRMWARE.format("nvidia", "63"), NO_START], "unknown", "driver", "firmware file"),
+    ([NO_FIRMWARE.format("nvidia", "64"), NO_START], "fail", "gpu", "could not start"),
+    (["nvme0n1: I/O Cmd(0x2) @ LBA 32, 8 blocks, I/O Error (sct 0x2 / sc 0x81) DNR"], "fail", "disk", "failed to read"),
+    (["ata2.00: error: { UNC }"], "fail", "disk", "failed to read"),
+    (["bnxt_en 0000:21:00.0 eth0: Firmware fatal reset event received"], "fail", "nic", "on eth0"),
+    ([f"{ADAPTER} Port module event: module 0, Cable unplugged"] * 10, "warn", "nic", "losing contact"),
+    (["BUG: kernel NULL pointer dereference, address: 00000000000000b0"], "unknown", "other", "crash"),
+    (["INFO: task nvidia-smi:4711 blocked for more than 120 seconds."], "warn", "gpu", "hung"),
     (sxid(20034, "Fatal, Link 30 LTSSM Fault Up"), "fail", "gpu", "SXid 20034 at PCI 0000:04:00"),
     (sxid(20034, "Non-fatal, Link 30 LTSSM Fault Up"), "warn", "gpu", "(1 time)"),
     (sxid(99001, "Fatal, Link 3 something new"), "fail", "gpu", "SXid 99001"),
@@ -139,6 +160,9 @@ HARMLESS = [
     "EXT4-fs (nvme0n1p2): re-mounted. Opts: errors=remount-ro. Quota mode: none.",
     "EXT4-fs error (device loop3): ext4_lookup:1855: inode #2: comm ls: deleted inode referenced",
     "XFS (md0): Ending clean mount",
+    NO_FIRMWARE.format("amdgpu", "12"),
+    "mlx5_core 0000:1b:00.1: Port module event: module 1, Cable unplugged",
+    "INFO: task python3:4711 blocked for more than 120 seconds.",
     "Out of memory: Killed process 4711 (python3)",
     "python3[4711]: segfault at 0 ip 00007f sp 00007f error 4 in libnccl.so.2",
 ]
@@ -149,7 +173,9 @@ def findings_in(text):
 
 
 def with_a_test(folder, **files):
-    return checked_nodes(folder, {"n1": {"burn.log": made.gpu_burn(), **files}})
+    """Node n1 with these files, and a peer for its speed."""
+    burn = {"burn.log": made.gpu_burn()}
+    return checked_nodes(folder, {"n1": burn | files, "peer1": burn | {"dmesg": log(BOOT)}})
 
 
 @pytest.mark.parametrize(("lines", "verdict", "part", "words"), FAULTS, ids=[fault[0][-1][-50:] for fault in FAULTS])
@@ -203,6 +229,30 @@ def test_an_error_before_the_last_boot_is_only_noted(tmp_path):
     assert "info: before the last boot: an error on MC1" in result.said_of("n1")
 
 
+@pytest.mark.parametrize("stamp", STAMPS.values(), ids=STAMPS)
+def test_only_the_kernels_own_banner_is_a_boot(stamp):
+    assert verdict_of(findings_in(log(BAD_DIMM, BOOT, stamp=stamp))) == "pass"
+    for quoted in (f"Loading modules backported from {BOOT}", f'audit: data="{BOOT}"'):
+        assert verdict_of(findings_in(log(BAD_DIMM, quoted, stamp=stamp))) == "fail"
+
+
+@pytest.mark.parametrize("line", [BOOT, f"Jan  2 04:00:00 n1 kata[7]: [    0.000000] {BOOT}"], ids=["proc", "guest"])
+def test_another_programs_banner_hides_no_error(line):
+    assert verdict_of(findings_in(f"{syslog('n1', BAD_DIMM)}{line}\n")) == "fail"
+
+
+def test_a_search_for_an_error_is_no_error():
+    search = "Jan  2 04:00:00 n1 sudo[7]: ada : COMMAND=/usr/bin/grep NVRM.*fallen off the bus /var/log/syslog\n"
+    flaps = "Jan  2 04:00:00 n1 systemd-networkd[5]: ib0: Lost carrier\n" * 3
+    assert [finding.severity for finding in findings_in(syslog("n1", BOOT) + search + flaps)] == ["warn"]
+
+
+def test_a_driver_after_dmesgs_date_is_no_host(tmp_path):
+    lines = [BAD_DIMM, "nvme nvme2: controller is down; will reset"]
+    (tmp_path / "gpu07.log").write_text(log(*lines, stamp=STAMPS["dmesg --time-format iso"]))
+    assert checked(tmp_path).verdicts.verdict == {"gpu07": "fail"}
+
+
 @pytest.mark.parametrize(("newer", "older"), [("Jan  9", "Jan  2"), ("Jan  2", "Dec 30")])
 def test_a_log_with_its_newest_lines_first_goes_by_their_dates(newer, older):
     old = syslog("n1", BOOT, "eth0: renamed", day=older)
@@ -234,7 +284,7 @@ def test_only_a_newer_dmesg_outdates_a_rotated_log(tmp_path, age, verdict):
     with_a_test(tmp_path, dmesg=log(BOOT), **{"kern.log.1": log(OFF_THE_BUS)})
     rotated = tmp_path / "nodes/n1/kern.log.1"
     os.utime(rotated, (rotated.stat().st_mtime - age,) * 2)
-    assert checked(tmp_path).verdicts.verdict == {"n1": verdict}
+    assert checked(tmp_path).verdicts.verdict["n1"] == verdict
 
 
 @pytest.mark.parametrize(

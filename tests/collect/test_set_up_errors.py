@@ -45,6 +45,9 @@ def in_each_form(words, code):
         ("Detected 43 xid_errors for GPU 2", 33, "unknown"),
         ("Thermal violations totaling 0.0 seconds started at 42.0 seconds into the test for GPU 2", 41, "warn"),
         ("Clocks event for GPU 2 because of clocks event starting 8.2 seconds into the test.", 43, "warn"),
+        ("Detected 4 nvlink_flit_crc_error_count_total for GPU 2", 33, "fail"),
+        ("The memory copy utilitization for the GPU: 2 is greater than 10%.", 38, "unknown"),
+        ("GPU 2 memory copy utilization (31%) did not reach idle threshold (<= 10%) within timeout.", 38, "unknown"),
         ("Something that no version has said yet", 4711, "unknown"),
     ],
 )

@@ -90,7 +90,7 @@ def test_units_in_headers_and_in_cells(tmp_path):
 
 def test_a_bad_cell_or_status_concerns_only_its_node(tmp_path):
     result = read(tmp_path, "node,x/bw,status\na,1,ok\nb,#DIV/0!,ok\nc,1,FAILED\nd,,ok\nTotal,2,\n")
-    assert result.verdicts.verdict == {"a": "warn", "b": "unknown", "c": "fail", "d": "unknown"}
+    assert result.verdicts.verdict == {"a": "pass", "b": "unknown", "c": "fail", "d": "unknown"}
     assert "'#DIV/0!' in column x/bw is not a number" in result.said_of("b")
 
 

@@ -3,6 +3,7 @@
 Each table is a file in configs/faults, read when it is first asked. The bare verifier imports this.
 """
 
+import io
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -28,7 +29,7 @@ SITE = "this site"  # the source of its own entries
 MOST_SITE_ENTRIES = 1000
 _FOLDER = Path(configs.__file__).with_name("faults")
 _TEXT_FIELDS = ("name", "means", "part", "severity", "remedy", "source", "when", "departs", "advice")
-_FIELDS = (*_TEXT_FIELDS, "sign", "code", "times", "unless_usual")
+_FIELDS = (*_TEXT_FIELDS, "sign", "code", "times", "unless_usual", "explains")
 _CHOICES = {
     "part": get_args(Part),
     "severity": SEVERITIES,
@@ -69,6 +70,7 @@ class Fault(NamedTuple):
     when: str = ""  # if set, it stands for its code only in a message with these words
     times: int = 1  # fewer lines than this in a log are only noted
     unless_usual: bool = False  # it is no fault where half of the node's peers show it too
+    explains: tuple[str, ...] = ()  # the faults that are only `unknown` at a PCI address where this one shows
     departs: str = ""  # why it is not rated as its source rates it
     advice: str = ""  # what to do, where the remedy's usual words do not fit
 
@@ -99,6 +101,15 @@ def _holds(text: str, phrases: Sequence[str]) -> bool:
     return True
 
 
+def _without_digits(text: str) -> bytes:
+    return text.encode("ascii", "ignore").translate(None, b"0123456789")
+
+
+def _shapes_of(text: str) -> str:
+    """The lines that differ in more than their digits: a small part of a log."""
+    return b"".join(set(io.BytesIO(_without_digits(text + "\n")))).decode()
+
+
 class Hit(NamedTuple):
     start: int  # of the line, in the text
     line: str
@@ -126,31 +137,35 @@ class Table:
         for fault in faults:
             self._by_code.setdefault(fault.code, []).append(fault)
         self._signs = [(max(sign, key=len), fault) for fault in faults for sign in fault.signs]
-        self._by_opening: dict[str, list[tuple[int, Fault, Sign]]] = {}
+        self._by_opening: dict[str, list[tuple[int, Fault, Sign, list[str]]]] = {}
         for rank, fault in enumerate(faults):
             for sign in fault.signs:
-                self._by_opening.setdefault(sign[0], []).append((rank, fault, sign))
+                shape = [_without_digits(phrase).decode() for phrase in sign]
+                self._by_opening.setdefault(sign[0], []).append((rank, fault, sign, shape))
 
     def __getitem__(self, name: str) -> Fault:
         return self._by_name[name]
 
     def by_code(self, code: int, message: str = "") -> Fault | None:
-        return next((fault for fault in self._by_code.get(code, ()) if fault.when in message), None)
+        for fault in self._by_code.get(code, ()):
+            if fault.when in message:
+                return fault
+        return None
 
     def match(self, text: str) -> Fault | None:
         return next((fault for phrase, fault in self._signs if phrase in text and fault.shows_in(text)), None)
 
     def scan(self, text: str) -> list[Hit]:
-        """Each line of a long text that shows a fault. The text is searched once for each phrase that opens a sign."""
+        """Each line of a long text that shows a fault. The shapes of its lines rule out most signs first."""
         best: dict[int, tuple[int, Hit]] = {}
+        shapes = _shapes_of(text)
         for opening, signs in self._by_opening.items():
-            if (first := text.find(opening)) < 0:
+            opening_shape = signs[0][-1][0]
+            if (first := shapes.find(opening_shape)) < 0:
                 continue
-            # Most of a driver's lines are harmless: rule out all the signs that none of them can hold.
-            to_line_end = re.compile(f"{re.escape(opening)}.*")
-            tails = "\n".join(to_line_end.findall(text, first))
-            possible = [(rank, fault, sign) for rank, fault, sign in signs if _holds(tails, sign)]
-            for found in to_line_end.finditer(text, first) if possible else ():
+            tails = "\n".join(_to_line_end(opening_shape).findall(shapes, first))
+            possible = [(rank, fault, sign) for rank, fault, sign, shape in signs if _holds(tails, shape)]
+            for found in _to_line_end(opening).finditer(text) if possible else ():
                 tail = found[0]
                 for rank, fault, sign in possible:
                     if sign[-1] in tail and _holds(tail, sign):
@@ -159,6 +174,10 @@ class Table:
                             best[start] = rank, Hit(start, text[start : found.end()], fault, sign)
                         break
         return [best[start][1] for start in sorted(best)]
+
+
+def _to_line_end(phrase: str) -> re.Pattern[str]:
+    return re.compile(f"{re.escape(phrase)}.*")
 
 
 # The site's entries that are in force, and the tables that they change.
@@ -214,6 +233,8 @@ def _fields_by_code(table_name: str, entry: Entry) -> Iterator[dict[str, Any]]:
     fields: dict[str, Any] = {field: entry[field] for field in _TEXT_FIELDS if field in entry}
     if "sign" in entry:
         fields["signs"] = tuple(tuple(filter(None, sign.split("*"))) for sign in _as_list(entry["sign"]))
+    if "explains" in entry:
+        fields["explains"] = tuple(_as_list(entry["explains"]))
     if "times" in entry:
         fields["times"] = int(entry["times"])
     if "unless_usual" in entry:
@@ -280,7 +301,7 @@ def _check(entry: Entry) -> None:
         if field not in _FIELDS:
             hint = suggest(str(field).lower(), _FIELDS) or f"; the keys are {', '.join(_FIELDS)}"
             raise ValueError(f"unknown key {field}{hint}")
-        for value in _as_list(given) if field in ("sign", "code") else [given]:
+        for value in _as_list(given) if field in ("sign", "code", "explains") else [given]:
             if field in ("code", "times"):
                 if not str(value).isdecimal():
                     raise ValueError(f"{field} must be a whole number, not {value!r:.60}")

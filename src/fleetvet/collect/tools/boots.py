@@ -5,7 +5,12 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-_BOOTS = ("Linux version ", "-- Boot ", "-- Reboot --")
+from fleetvet.collect.tools.hosts import program_of
+
+_BANNER = "Linux version "
+_BOOTS = (_BANNER, "-- Boot ", "-- Reboot --")
+_BOOT_LINE = re.compile(rf"""(?:[^"'=\n]{{0,400}}?[^A-Za-z\s"'=])??\s*(?:{"|".join(_BOOTS)})""")
+_STAMPED = re.compile(r"^(?:\[[ \w+]|kern +:|\d{4}-|[A-Z][a-z]{2} [ \d]\d )", re.MULTILINE)
 _ISO_TIME = re.compile(r"(?:kern +:\w+ *: )?(\d{4}-\d\d-\d\dT[\d:.,]+(?:Z|[+-][\d:]+))")
 _MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"
 _SYSLOG_TIME = re.compile(r"([A-Z][a-z]{2}) +(\d\d?) (\d\d):(\d\d):(\d\d)")
@@ -20,23 +25,47 @@ class Boots(NamedTuple):
 
 
 def split_at_last_boot(text: str) -> Boots:
-    if (position := max(map(text.rfind, _BOOTS))) < 0:
+    if (start := max(_last_boot_marked(mark, text) for mark in _BOOTS)) < 0:
         return Boots("", text, "")
-    start = text.rfind("\n", 0, position) + 1
-    boot_line = text[start : start + 400].partition("\n")[0]
+    boot_line = _line_from(start, text)
     booted = _time_of(boot_line)
     if not (booted and _is_after(text[:100], booted)):
         return Boots(text[:start], text[start:], boot_line)
     # The newest lines come first, as from `cat kern.log kern.log.1` or `journalctl -r`: go by their dates.
     lines = text.split("\n")
     for line in lines:
-        if any(mark in line for mark in _BOOTS) and _is_after(line, booted):
+        if any(mark in line for mark in _BOOTS) and _is_boot(line) and _is_after(line, booted):
             booted, boot_line = _time_of(line) or booted, line
     is_current = [_is_after(line, booted - timedelta(seconds=1)) or not _time_of(line) for line in lines]
     earlier, current = (
         "\n".join(one for one, now in zip(lines, is_current, strict=True) if now == wanted) for wanted in (False, True)
     )
     return Boots(earlier, current, boot_line)
+
+
+def _last_boot_marked(mark: str, text: str) -> int:
+    """Where that line starts, or -1."""
+    start, first_stamp = len(text), None
+    while (position := text.rfind(mark, 0, start)) >= 0:
+        start = text.rfind("\n", 0, position) + 1
+        if start == position and mark == _BANNER:
+            # Without a stamp, after lines that have one, it is what /proc/version holds.
+            if first_stamp is None:
+                first_stamp = found.start() if (found := _STAMPED.search(text, 0, start)) else start
+            if start <= first_stamp:
+                return start
+        elif _is_boot(_line_from(start, text)):
+            return start
+    return -1
+
+
+def _line_from(start: int, text: str) -> str:
+    return text[start : start + 500].partition("\n")[0]
+
+
+def _is_boot(line: str) -> bool:
+    """Drivers and programs quote the banner too, and taking that for a boot would hide every earlier error."""
+    return bool(_BOOT_LINE.match(line)) and not program_of(line)
 
 
 def is_before(line: str, since: float) -> bool:

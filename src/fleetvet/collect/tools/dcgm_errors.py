@@ -47,7 +47,7 @@ def report(run: Parsed, outcome: Outcome, of_test: Sequence[Outcome]) -> None:
     elif outcome.warnings or all(other.gpu is not None for other in of_test):  # an error of the node fails every GPU
         for warning in outcome.warnings or [{}]:
             words, gpu = " ".join(str(warning.get("warning", "")).split()), warning.get("gpu", outcome.gpu)
-            fault = _fault_in(warning, words) or _fault_of_test(outcome, is_unexplained=not of_test)
+            fault = fault_in(warning, words) or _fault_of_test(outcome, is_unexplained=not of_test)
             message = start + on_device("gpu", gpu) + (f": {quote(words)}" if words else "")
             severity = _severity_of(fault, status)
             if severity == "fail" and fault.unless_usual:
@@ -65,11 +65,11 @@ def _severity_of(fault: Fault, status: str) -> Severity:
     return "unknown" if status == "fail" and fault.severity == "info" and not is_overruled else fault.severity
 
 
-def _fault_in(warning: dict[str, Any], words: str) -> Fault | None:
+def fault_in(warning: dict[str, Any], words: str) -> Fault | None:
     if xid := _XID.search(words):
         return xid_fault(int(xid[1] or xid[2]))
     table, code = catalogue.table("dcgm"), warning.get("error_id")
-    by_code = table.by_code(code) if isinstance(code, int) else None
+    by_code = table.by_code(code, words) if isinstance(code, int) else None
     by_words = table.match(words)
     if by_code and by_words and by_words.code is None:  # a check's name, which begins each of its messages
         by_words = None

@@ -4,13 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import NamedTuple
 
 from fleetvet.collect.tools.boots import is_before, split_at_last_boot
+from fleetvet.collect.tools.hosts import program_of
 from fleetvet.collect.tools.parsed import Parsed
 from fleetvet.collect.tools.text import clean, quote
 from fleetvet.model import catalogue
-from fleetvet.model.catalogue import Fault
+from fleetvet.model.catalogue import Fault, Sign
 from fleetvet.model.faults import FROM_BOOT
 from fleetvet.model.keys import KERNEL_LOG, spell_key
 from fleetvet.records import Finding, counted
@@ -21,12 +23,14 @@ BOOT_KEY = spell_key(KERNEL_LOG, _SHOWS_BOOT)
 _EARLY_UPTIME = re.compile(r"\s*\[ *\d{1,2}\.\d+\]")  # under 100 s, before any job has run
 _OPENING = r"(?:\[ *+\d++\.\d{6}\]|kern +:|[\w:.+ -]{15,120}? kernel: )"
 _STAMPED_LINE, _OTHER_LINE = re.compile(rf"\n{_OPENING}"), re.compile(rf"\n(?!{_OPENING}|\Z).*")
-_XID = re.compile(r"Xid \([^)\n]{0,80}\): (\d{1,9})([^\n]*)")
+_XID = re.compile(r"Xid \(([^)\n]{0,80})\): (\d{1,9})([^\n]*)")
 _CUT_XID = re.compile(r"NVRM: X(i(d( (\([^)\n]*(\):? ?\d*)?)?)?)?)?\Z")
 _EARLIER_XID = re.compile(r"caused by previous Xid (\d{1,9})")
 _SXID_DETAILS = (", Data {", ", Severity ")  # the lines that follow each SXid error
 # The firmware reports an error's severity and its part on lines of their own.
 _FIRMWARE_RECORD = re.compile(r"(, type: \w+)\r?\n(?:[^\n]*fru_[^\n]*\n){0,2}[^\n]{0,200}?(section_type:)")
+# At the driver's start, a lost GPU's address stands two lines before the fault.
+_LOST_GPU = re.compile(r"(NVRM: The NVIDIA GPU [\w:.]+)\r?\n[^\n]{0,300}\n[^\n]{0,200}?NVRM: (?=fallen off)")
 _PCI_ADDRESS = re.compile(r"[0-9a-fA-F]{4}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}")
 _DEVICE = re.compile(r"[ (](nvme\d+|mlx5_\d+|(?:ib|en[opsPx]|eth)[a-z]?\d\w*|sd[a-z]{1,2}(?![a-z])|dm-\d+|md\d+|MC\d+)")
 _REPEATS = re.compile(r"message repeated (\d{1,9}) times|: (\d{1,9}) CE ")
@@ -37,16 +41,17 @@ class Error(NamedTuple):
     start: int
     line: str
     fault: Fault
+    address: str
     name: str  # of its metric
     label: str = ""  # "Xid 79"
-    sign: object = None  # one event may be logged in several wordings, which are counted apart
+    sign: Sign = ()  # one event may be logged in several wordings, which are counted apart
     is_echo: bool = False  # the line is a later error's, and only names this one
 
 
 @dataclass
 class _Tally:
     first: Error
-    by_sign: Counter[object] = field(default_factory=Counter)
+    by_sign: Counter[Sign] = field(default_factory=Counter)
 
 
 def has_stamps(text: str) -> bool:
@@ -98,28 +103,52 @@ def _errors_in(text: str) -> list[Error]:
         return []
     if "section_type:" in text:
         text = _FIRMWARE_RECORD.sub(r"\1, \2", text)
-    errors = list(_coded_errors(text)) if "Xid (" in text else []
+    if "NVRM: The NVIDIA GPU" in text:
+        text = _LOST_GPU.sub(r"\1 ", text)
+    errors = list(_coded_errors(text)) if "X" in text else []
     coded = {error.start for error in errors}
     for start, line, fault, sign in catalogue.table("kernel").scan(text):
         if start not in coded and (fault.severity, fault.remedy) != ("info", "none"):
-            errors.append(Error(start, line, fault, fault.name, sign=sign))
-    return sorted(errors, key=lambda error: error.start)
+            errors.append(Error(start, line, fault, _address_in(line), fault.name, sign=sign))
+    if errors and (" kernel: " in text or " kernel - " in text):
+        errors = [error for error in errors if not _is_quoted(error)]
+    return sorted(_with_their_causes(errors), key=lambda error: error.start)
+
+
+def _is_quoted(error: Error) -> bool:
+    """Whether another program only repeats the kernel's words, as sudo does when someone searches for them."""
+    if not (program := program_of(error.line)) or error.fault.source == catalogue.SITE:
+        return False
+    return not (error.sign and error.sign[0] in program)
+
+
+def _with_their_causes(errors: list[Error]) -> Iterator[Error]:
+    causes = {(error.address, name): error.fault for error in errors for name in error.fault.explains}
+    for error in errors:
+        if causes and (cause := causes.get((error.address, error.name))):
+            means = f"{error.fault.means}, after {cause.means}"
+            error = error._replace(fault=cause._replace(severity="unknown", means=means))
+        yield error
 
 
 def _coded_errors(text: str) -> Iterator[Error]:
+    by_code, address_in = catalogue.table("xid").by_code, cache(_address_in)
     for found in _XID.finditer(text):
-        start, code, details = text.rfind("\n", 0, found.start()) + 1, int(found[1]), found[2]
-        line = text[start : found.end()]
-        if text[found.start() - 1 : found.start()] != "S":
-            yield Error(start, line, xid_fault(code, details), f"xid_{code}", f"Xid {code}")
+        position, (device, code, details) = found.start(), found.groups()
+        start = text.rfind("\n", 0, position) + 1
+        line, address = text[start : found.end()], address_in(device)
+        if text[position - 1 : position] != "S":
+            fault = by_code(int(code), details) or catalogue.unlisted("gpu")
+            yield Error(start, line, fault, address, f"xid_{code}", f"Xid {code}")
             if "previous" in details and (cause := _EARLIER_XID.search(details)):
-                yield Error(start, line, xid_fault(int(cause[1])), f"xid_{cause[1]}", f"Xid {cause[1]}", is_echo=True)
+                fault = xid_fault(int(cause[1]))
+                yield Error(start, line, fault, address, f"xid_{cause[1]}", f"Xid {cause[1]}", is_echo=True)
         elif not details.startswith(_SXID_DETAILS):
-            yield Error(start, line, _sxid_fault(code, details), f"sxid_{code}", f"SXid {code}")
+            yield Error(start, line, _sxid_fault(int(code), details), address, f"sxid_{code}", f"SXid {code}")
 
 
-def xid_fault(code: int, details: str = "") -> Fault:
-    return catalogue.table("xid").by_code(code, details) or catalogue.unlisted("gpu")
+def xid_fault(code: int) -> Fault:
+    return catalogue.table("xid").by_code(code) or catalogue.unlisted("gpu")
 
 
 def _sxid_fault(code: int, details: str) -> Fault:
@@ -133,30 +162,23 @@ def _sxid_fault(code: int, details: str) -> Fault:
 def _findings(errors: list[Error]) -> Iterator[Finding]:
     """One for each device and fault."""
     tallies: dict[tuple[str, str, str, str], _Tally] = {}
-    logged = (
-        {(_address_in(error.line), error.name) for error in errors if not error.is_echo} if _any_echo(errors) else ()
-    )
+    logged = {(error.address, error.name) for error in errors if not error.is_echo}
     for error in errors:
-        address = _address_in(error.line)
-        if error.is_echo and (address, error.name) in logged:
+        if error.is_echo and (error.address, error.name) in logged:
             continue
         device = found[1] if error.fault.part != "gpu" and (found := _DEVICE.search(_message_in(error.line))) else ""
-        key = address, device, error.name, error.fault.severity
+        key = error.address, device, error.name, error.fault.severity
         tally = tallies.get(key) or tallies.setdefault(key, _Tally(error))
         if error.label and not tally.first.label:
             tally.first = error
         repeats = _REPEATS.search(error.line) if error.fault.times > 1 else None
         tally.by_sign[error.sign] += int(repeats[1] or repeats[2]) if repeats else 1
-    for (address, device, *_), tally in tallies.items():
-        yield _finding(tally.first, max(tally.by_sign.values()), address, device)
+    for (_, device, *_), tally in tallies.items():
+        yield _finding(tally.first, max(tally.by_sign.values()), device)
 
 
-def _any_echo(errors: list[Error]) -> bool:
-    return any(error.is_echo for error in errors)
-
-
-def _finding(error: Error, count: int, address: str, device: str) -> Finding:
-    fault, counts = error.fault, count >= error.fault.times
+def _finding(error: Error, count: int, device: str) -> Finding:
+    fault, address, counts = error.fault, error.address, count >= error.fault.times
     where = f" on {device}" * bool(device) + f" at PCI {address}" * bool(address)
     what = f"{error.label or 'an error'}{where}, {fault.means}"
     how_often = "named by a later error" if error.is_echo else counted(count, "time")
