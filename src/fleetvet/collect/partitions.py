@@ -93,6 +93,8 @@ def _read_files(files: list[File], readers: Sequence[Reader]) -> Iterator[Entry]
                 continue
             parsed = reader.read(file)
         except (OSError, ValueError) as error:
+            if file.fs is not None and isinstance(error, ConnectionError):  # an outage says nothing about a node
+                raise ConnectionError(error.errno, error.strerror or str(error), file.url) from error
             reader = reader or _reader_by_path(file, readers)
             cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
             yield _entry(unreadable(file, file.owner, cause), reader)
