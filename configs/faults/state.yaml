@@ -48,6 +48,11 @@
     - {name: gpu_halted, means: a driver that cannot read its state until a reset, severity: fail, remedy: reset}
     - {name: gpu_interrupts, means: a fault in its interrupts, severity: fail, remedy: reboot}
     - {name: gpu_unreadable, means: a state that its driver could not read, severity: unknown, remedy: retest}
+    - name: driver_unreachable
+      means: no GPU that nvidia-smi can reach
+      severity: unknown
+      remedy: retest
+      advice: Read the kernel log, and check that the driver is loaded and has the version of its libraries.
     - {name: gpu_sensor_error, means: a fan or power sensor that gives an error, severity: warn, remedy: inspect}
     - {name: gpu_needs_reset, means: a fault for which its driver asks for a reset, severity: fail, remedy: reset}
     - {name: gpu_needs_reboot, means: a fault for which its driver asks for a reboot, severity: fail, remedy: reboot}
@@ -55,7 +60,7 @@
       means: a recovery action pending
       severity: unknown
       remedy: retest
-      advice: End the node's jobs, and do what nvidia-smi -q gives as the GPU's recovery action.
+      advice: End the node's jobs, and do what `nvidia-smi -q` gives as the GPU's recovery action.
     - {name: gpu_power_brake, means: its clocks slowed down by the power brake, severity: warn, remedy: inspect, advice: Check the node's power supplies.}
     - {name: gpu_thermal_slowdown, means: its clocks slowed down by heat, severity: warn, remedy: inspect, advice: Check the node's cooling.}
     - {name: gpu_hardware_slowdown, means: its clocks slowed down by its hardware, severity: warn, remedy: inspect, advice: Check the node's cooling and power supply.}
@@ -69,12 +74,13 @@
   part: gpu
   severity: warn
   faults:
-    - {name: gpu_ecc_off, means: ECC switched off, remedy: set-up, advice: Switch it on with nvidia-smi -e 1 and reset the GPU.}
+    - {name: gpu_ecc_off, means: ECC switched off, remedy: set-up, advice: Switch it on with `nvidia-smi -e 1` and reset the GPU.}
     - {name: gpu_memory_short, means: less memory than its like, remedy: inspect, advice: Compare its ECC mode and part number with the others'.}
     - {name: pcie_generation_low, means: a slower PCIe slot than its like, remedy: inspect, advice: Check the slot's speed in the BIOS and the riser.}
     - {name: pcie_narrow, means: a narrow PCIe link, remedy: reseat, advice: "Reseat the GPU, and check its riser and slot."}
     - {name: pcie_below_peers, means: a narrow PCIe link, severity: fail, remedy: reseat, advice: "Reseat the GPU, and check its riser and slot."}
-    - {name: gpu_count_odd, means: one GPU fewer than a board holds, remedy: inspect, advice: Look for the absent device with lspci and in the kernel log.}
+    - {name: gpu_count_odd, means: a number of GPUs that suggests a lost one, remedy: inspect, advice: Look for the absent device with `lspci` and in the kernel log.}
+    - {name: gpu_missing_from_board, means: one GPU fewer than its board holds, severity: fail, remedy: reseat}
     - {name: gpu_missing, means: fewer GPUs than it should have, severity: fail, remedy: reseat}
     - {name: counter_saturated, means: an error counter at its highest value, part: other, remedy: inspect, advice: Check the link and clear the counter; until then new errors cannot be seen.}
 

@@ -252,7 +252,8 @@ def amd_monitor(gpus=4, node="n", **odd):
 def amd_table(gpus=4, node="n", **odd):
     rule = f"{'-' * 37}+{'-' * 40}"
     blocks = (
-        f"| {gpu.address[4:].lower()} {MI300:>22} | 0 %      {gpu.temperature} °C   {gpu.uncorrected:<5}   135/750 W |\n"
+        f"| {gpu.address[4:].lower()} {MI300:>22} |"
+        f" 0 %      {gpu.temperature} °C   {gpu.uncorrected:<5}   135/750 W |\n"
         f"| {gpu.number:3}       0       0        SPX/NPS1 | 0 %        N/A           285/{gpu.memory} MB |\n"
         for gpu in _gpus(gpus, node, odd)
     )

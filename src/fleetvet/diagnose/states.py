@@ -26,12 +26,14 @@ from fleetvet.model.keys import (
 from fleetvet.model.states import (
     AWAITS_MANAGER,
     MEMORY_TOLERANCE,
+    NVLINK_RATE,
+    NVLINK_TOLERANCE,
     has_lost_gpus,
     is_for_workstations,
     rating_of,
     takes_bridge,
 )
-from fleetvet.records import Finding, name_device
+from fleetvet.records import Finding, counted, name_device
 from fleetvet.support.arrays import Flags, Floats
 from fleetvet.support.statistics import median
 
@@ -46,8 +48,10 @@ _BELOW_PEERS = {
     PCIE_GENERATION: ("pcie_generation_low", "can reach PCIe generation {:g}, where its peers reach {:g}"),
     GPU_MEMORY: ("gpu_memory_short", "has {:,.0f} MiB of memory, where its peers have {:,.0f}"),
     NVLINKS_ACTIVE: ("nvlinks_below_peers", "has {:g} active NVLinks, where its peers have {:g}"),
+    NVLINK_RATE: ("nvlink_slow", "has an NVLink at {:g} GB/s, where its peers have {:g}"),
     ECC_ENABLED: ("gpu_ecc_off", "has ECC switched off, where its peers have it on"),
 }
+_TOLERANCES = {GPU_MEMORY: MEMORY_TOLERANCE, NVLINK_RATE: NVLINK_TOLERANCE}
 _COMPARED = re.compile("|".join([*_BELOW_PEERS, GPU_COUNT, PORT_RATE]))
 _MODELS = ("model", "gpu_model")  # the attributes that name a GPU's
 
@@ -74,7 +78,9 @@ def settle_states(fleet: Fleet, groups: Sequence[Group], findings: list[Finding]
             return bool(finding.value) or not model or takes_bridge(model)
         if metric == ECC_ENABLED:
             return not model or is_for_workstations(model)
-        return row in connected if _is_port(metric) else metric != PCIE_WIDTH and finding.severity != "fail"
+        if metric == GPU_COUNT:
+            return finding.severity != "fail"
+        return row in connected if _is_port(metric) else metric != PCIE_WIDTH
 
     kept: dict[object, Finding] = {}
     for number, finding in enumerate(_with_idle_fabrics(findings, fleet, groups)):
@@ -84,8 +90,13 @@ def settle_states(fleet: Fleet, groups: Sequence[Group], findings: list[Finding]
             kept.setdefault((finding.node, finding.message) if is_state else number, finding)
         elif place[0] == GPU_COUNT and finding.check == "missing":
             below.setdefault((finding.node, place), _short_of_gpus(fleet, finding, columns[place]))
-        elif not (as_built[place][row := fleet.row_of[finding.node]] and is_by_design(finding, place[0], row)):
+        elif not as_built[place][row := fleet.row_of[finding.node]]:
             kept.setdefault((finding.node, place), finding)
+        elif not is_by_design(finding, place[0], row):
+            # Seven GPUs of a board on most nodes may be their share of it, unless the driver itself counts more.
+            is_share = place[0] == GPU_COUNT and finding.reference is None
+            rated = replace(finding, **rating_of("gpu_count_odd")) if is_share else finding
+            kept.setdefault((finding.node, place), rated)
     return list((kept | below).values())
 
 
@@ -105,7 +116,7 @@ def _compare(
             values[has_ports & np.isnan(values)] = _ABSENT
         for group in groups:
             rows = group.rows[~np.isnan(values[group.rows])]
-            levels = _alike_sizes(values[rows]) if place[0] == GPU_MEMORY and len(rows) else values[rows]
+            levels = _levelled(values[rows], _TOLERANCES.get(place[0], 0))
             if (usual := _usual_value(levels)) is None:
                 continue
             as_built[place][rows[levels == usual]] = True
@@ -115,9 +126,12 @@ def _compare(
     return as_built, below
 
 
-def _alike_sizes(sizes: Floats) -> Floats:
-    typical = np.sort(sizes)[len(sizes) // 2]
-    return np.where(np.abs(sizes - typical) <= MEMORY_TOLERANCE * typical, typical, sizes)
+def _levelled(values: Floats, tolerance: float) -> Floats:
+    """Values that are close to the median become the median."""
+    if not tolerance or not len(values):
+        return values
+    typical = np.sort(values)[len(values) // 2]
+    return np.where(np.abs(values - typical) <= tolerance * typical, typical, values)
 
 
 def _usual_value(values: Floats) -> float | None:
@@ -130,9 +144,9 @@ def _usual_value(values: Floats) -> float | None:
 def _below_peers(fleet: Fleet, row: int, column: int, usual: float) -> Finding:
     key, value = fleet.parsed[column], fleet.value(row, column)
     finding = partial(fleet.finding_at, row, column, reference=usual)
-    absent = partial(finding, check="missing", severity="unknown", action="Look for the absent device with lspci.")
+    absent = partial(finding, check="missing", severity="unknown", action="Look for the absent device with `lspci`.")
     if key.metric == GPU_COUNT:
-        name, message = "gpu_missing", f"it lists {value:g} GPUs, where its peers have {usual:g}"
+        name, message = "gpu_missing", f"it lists {counted(int(value), 'GPU')}, where its peers have {usual:g}"
         if not has_lost_gpus(value, usual):
             return absent(message=message)
     elif key.metric in _BELOW_PEERS:

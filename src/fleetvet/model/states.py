@@ -25,6 +25,8 @@ _BAD = frozenset(BAD_COUNTERS + BAD_FLAGS)
 # By the number of an nvmlDeviceGpuRecoveryAction_t. Any other but 0 is gpu_needs_recovery.
 RECOVERY_ACTIONS = {"gpu_needs_reset": (1, 4, 6), "gpu_needs_reboot": (2, 7)}
 MEMORY_TOLERANCE = 0.03  # drivers differ in how much they reserve
+NVLINK_RATE = "nvlink_rate"  # of a GPU's slowest active link, in GB/s
+NVLINK_TOLERANCE = 0.1  # some drivers print the rate with its coding overhead: 26.562 for 25
 AWAITS_MANAGER = "awaits_manager"  # ends the metric of a finding about a port, in place of "rate"
 
 
@@ -64,6 +66,12 @@ def has_lost_gpus(count: float, usual: float) -> bool:
 def is_for_workstations(model: str) -> bool:
     """Such a card is sold with ECC off. No tool gives the class of a GPU, but for its name."""
     return bool(re.search("RTX|GeForce|Quadro|TITAN", model))
+
+
+def is_on_a_board(model: str) -> bool:
+    """An SXM or OAM module, which is sold on a board of four or eight."""
+    modules = r"SXM|HBM3|\b(?:[HB][1-8]00|H20)\b|MI(?:250|3\d\d)X?\b"
+    return bool(re.search(modules, model)) and not takes_bridge(model)
 
 
 def takes_bridge(model: str) -> bool:

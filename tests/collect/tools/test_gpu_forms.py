@@ -50,7 +50,8 @@ def figures_in(text):
 @pytest.mark.parametrize("form", ALL)
 def test_a_healthy_node_has_no_finding_in_any_form(tmp_path, form):
     assert findings_in(form(corrected=12, lifetime=2, replays=67, fabric=0, memory=81251)) == []
-    assert checked_nodes(tmp_path, {"n1": {"output": form(), "burn": made.gpu_burn(gpus=4)}}).not_passing == {}
+    files = {"output": form(), "burn": made.gpu_burn(gpus=4)}
+    assert checked_nodes(tmp_path, {"n1": files, "n2": files}).not_passing == {}
 
 
 @pytest.mark.parametrize(("odd", "shown_by", "verdict", "words"), FAULTS, ids=str)

@@ -44,3 +44,52 @@ def test_every_sample_is_read_or_refused(tmp_path, path):
         key, value, status = READ[path.name]
         assert result.figures("n1")[key] == pytest.approx(value)
         assert result.verdicts.exit_status == status
+
+
+def _by_gpu(key, values):
+    return {f"{key}:{gpu}": value for gpu, value in enumerate(values)}
+
+
+# By file: some of its figures, and the severity, device and some words of each finding about the node's health.
+MORE = {
+    "ibstatus-a100.txt": (
+        {f"ibstat/mlx5_{port}_port1_rate": rate for port, rate in enumerate([200] * 8 + [40])},
+        [],
+    ),
+    "status-a100.txt": (
+        _by_gpu("nvlink/nvlinks_active", [12] * 8) | {"nvlink/gpu_count": 8, "nvlink/nvlink_rate:7": 25},
+        [],
+    ),
+    # The six links that are down led to the eighth GPU, which is not listed.
+    "status-v100-inactive.txt": (
+        _by_gpu("nvlink/nvlinks_active", [6, 6, 6, 4, 5, 4, 5]) | {"nvlink/nvlink_rate:3": 25.781},
+        [
+            ("fail", None, "7 GPUs"),
+            *(("warn", gpu, f"link {links}") for gpu, links in {3: "3, 5", 4: "1", 5: "0, 4", 6: "1"}.items()),
+        ],
+    ),
+    "dmesg-clean-boot.log": ({}, [("info", None, "Link down")] * 3),  # each once, during the boot
+    "syslog-ib-flaps.log": ({"kernel-log/error_count": 6}, [("warn", None, "ib6: lost carrier")]),
+    "table-550.txt": (
+        _by_gpu("inventory/gpu_temperature", [27, 24, 23, 23, 27, 22, 24, 23])
+        | _by_gpu("inventory/gpu_memory_mib", [81559] * 8)
+        | {"nvidia-smi/gpu_count": 8, "inventory/gpu_power_limit:7": 700, "inventory/gpu_uncorrected_ecc:7": 0},
+        [],
+    ),
+    "query-535-power-brake.txt": (
+        {"nvidia-smi/gpu_count": 8, "nvidia-smi/pcie_width:0": 16, "inventory/pcie_generation:0": 5}
+        | {"inventory/pcie_replays:0": 67, "inventory/gpu_temperature:0": 29, "inventory/gpu_memory_temperature:0": 39}
+        | {"inventory/gpu_memory_mib:0": 81559, "inventory/gpu_power_limit:0": 700, "inventory/gpu_ecc_enabled:0": 1},
+        [("warn", gpu, "power brake") for gpu in range(8)],
+    ),
+}
+
+
+@pytest.mark.parametrize("path", sorted(SHARED.glob("data/more-tools/*/*")), ids=lambda path: path.name)
+def test_every_sample_of_a_nodes_state_is_read(tmp_path, path):
+    result, (figures, faults) = checked_nodes(tmp_path, {"n1": {"output": path.read_bytes()}}), MORE[path.name]
+    assert [item.status for item in result.fleet.evidence] == ["complete"]
+    assert figures.items() <= result.figures("n1").items()
+    found = [one for one in result.verdicts.findings["n1"] if one.check != "reference"]
+    assert [(one.severity, one.device) for one in found] == [fault[:2] for fault in faults]
+    assert all(words in one.message for one, (_, _, words) in zip(found, faults, strict=True))

@@ -109,8 +109,8 @@ def test_a_planted_fault_is_found(tmp_path, text, verdict, device, words):
     ids=["old ECC errors", "applications' Xids", "before the last boot", "another program's crash"],
 )
 def test_what_is_no_fault(tmp_path, text):
-    result = checked_nodes(tmp_path, {"n1": {"output": text, "burn": made.gpu_burn()}})
-    assert result.verdicts.verdict == {"n1": "pass"}
+    files = {"output": text, "burn": made.gpu_burn()}
+    assert checked_nodes(tmp_path, {"n1": files, "n2": files}).verdicts.verdict == {"n1": "pass", "n2": "pass"}
 
 
 def test_only_checked_results_prove_a_node_correct():

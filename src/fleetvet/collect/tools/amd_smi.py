@@ -7,9 +7,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from fleetvet.collect.tools.gpu_fields import gpu_from, known
-from fleetvet.collect.tools.gpu_state import report
-from fleetvet.collect.tools.layouts import csv_cells, indented_fields, path_step, tree_fields
+from fleetvet.collect.tools.csv_reports import tables_in
+from fleetvet.collect.tools.gpu_fields import Gpu, gpu_from, known
+from fleetvet.collect.tools.gpu_state import address_in, faults_of, report
+from fleetvet.collect.tools.layouts import indented_fields, tree_fields
 from fleetvet.collect.tools.parsed import Parsed
 from fleetvet.collect.tools.text import json_objects, last_line, quote
 from fleetvet.support.limits import DEVICES
@@ -20,7 +21,7 @@ _Described = Iterator[tuple[int, Iterable[tuple[str, str]]]]  # a GPU's number, 
 
 _JSON = r'\[\s*\{\s*"(?:gpu|cpu)"\s*:|\{\s*"(?:gpu_data|cpu_data|gpu)"\s*:'
 _REPORT = re.compile(r"\nGPU: (\d{1,4}) *(?=\n|\Z)")
-_CSV = re.compile(r"\n((?:timestamp,)?gpu,[^\n]*)((?:\n\d[^\n]*)*)")
+_GPU_COLUMN = re.compile(r'(?:^|[,;\t])[ "]*gpu[ "]*(?:[,;\t]|$)')
 _MONITOR = re.compile(r"\n( *(?:TIMESTAMP +)?GPU  [A-Z_% ]+)((?:\n *\d[^\n]*)+)")
 _TABLE_DRIVER = re.compile(r"amdgpu [vV]ersion: +(\d[^\s|]*)")
 _TABLE_ROW = re.compile(r"\n\| \w{4}:\w\w:\w\w\.\w ")
@@ -44,7 +45,13 @@ def parse(text: str, _name: str) -> list[Parsed]:
         card |= {name: card[name].lower() for name in ("asic/asic_serial", "asic_serial") if name in card}
         for name in ("uuid", "gpu_uuid", "name"):
             card.pop(name, None)
-    report(run, [gpu_from(number, card.items()) for number, card in sorted(cards.items())])
+    # A partition is listed as a GPU with a share of the memory, after its GPU and at the same address.
+    whole: dict[object, Gpu] = {}
+    for number, card in sorted(cards.items()):
+        gpu = gpu_from(number, card.items())
+        if whole.setdefault(address_in(gpu.facts.get("pci_address", "")) or number, gpu) is not gpu:
+            run.findings += faults_of(gpu, TOOL)
+    report(run, list(whole.values()))
     in_table = _TABLE_DRIVER.search(text)
     run.state("driver", cards[min(cards)].get("driver/version") or (in_table and in_table[1]))
     return [run]
@@ -67,12 +74,8 @@ def _in_reports(text: str) -> _Described:
 
 
 def _in_csv(text: str) -> _Described:
-    for header, rows in _CSV.findall(text):
-        names = list(map(path_step, csv_cells(header, ",")))
-        for line in rows.split("\n")[1:]:
-            if len(cells := csv_cells(line, ",")) != len(names):
-                raise ValueError(f"the row {quote(line)} is cut short or damaged")
-            yield int(cells[names.index("gpu")]), zip(names, cells, strict=True)
+    for table in tables_in(text, _GPU_COLUMN):
+        yield from ((int(float(row["gpu"])), row.items()) for row in table.rows)
 
 
 def _in_monitor(text: str) -> _Described:

@@ -9,6 +9,7 @@ from fleetvet.collect.tools.gpu_state import report
 from fleetvet.collect.tools.parsed import Parsed
 from fleetvet.model import catalogue
 from fleetvet.records import name_device
+from fleetvet.support.limits import DEVICES, RUNS
 
 TOOL = "dcgm-exporter"
 
@@ -25,16 +26,18 @@ def parse(text: str, _name: str) -> list[Parsed]:
     """A file that Prometheus has gathered holds several hosts."""
     hosts: dict[str, dict[int, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
     errors: dict[str, dict[tuple[int, str, str], None]] = defaultdict(dict)
-    for name, label_text, value in _SAMPLE.findall(text):
+    for name, label_text, printed in _SAMPLE.findall(text):
         labels = _labels(label_text)
         if not labels.get("gpu", "").isdecimal():
             continue
         host, number = labels.get("Hostname") or labels.get("hostname", ""), int(labels["gpu"])
         fields = hosts[host][number]
         fields |= labels
-        if not _is_value(value) or (name in (*_MEMORY, "FB_TOTAL") and "GPU_I_ID" in labels):
+        DEVICES.check(len(hosts[host]))
+        RUNS.check(len(hosts))
+        if not (value := _spelled(printed)) or (name in (*_MEMORY, "FB_TOTAL") and "GPU_I_ID" in labels):
             continue
-        fields[name] = value = value.removesuffix(".0")
+        fields[name] = value
         if value != "0" and name in ("XID_ERRORS", "XID_ERROR", "EXP_XID_ERRORS_COUNT"):
             errors[host][number, "xid", labels.get("xid", value)] = None
         elif name == "EXP_GPU_HEALTH_STATUS" and value in _HEALTH:
@@ -59,12 +62,14 @@ def _labels(text: str) -> dict[str, str]:
     return {name.removeprefix("DCGM_FI_").removeprefix("DEV_"): value for name, value in _LABEL.findall(text)}
 
 
-def _is_value(text: str) -> bool:
+@lru_cache(maxsize=256)
+def _spelled(text: str) -> str | None:
+    """79, whether it was printed as 79.000000 or as 7.9e+01. None for no value."""
     try:
         number = float(text)
     except ValueError:
-        return False
-    return 0 <= number < _BLANK_WIDE_FROM and not _BLANK_FROM <= number < 2**31
+        return None
+    return f"{number:.15g}" if 0 <= number < _BLANK_WIDE_FROM and not _BLANK_FROM <= number < 2**31 else None
 
 
 def _gpu(number: int, fields: dict[str, str]) -> Gpu:

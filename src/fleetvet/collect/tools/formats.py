@@ -1,5 +1,6 @@
 """Hands a text to the parsers of the tools that wrote it, and judges how a command's output ended."""
 
+from functools import cache
 from pkgutil import resolve_name
 
 from fleetvet.collect.tools.broken import crash_at_end
@@ -10,17 +11,18 @@ from fleetvet.model.keys import KERNEL_LOG
 from fleetvet.model.verify_result import Output
 from fleetvet.records import verdict_of
 
+_imported = cache(resolve_name)  # a parser is imported only when it is needed
 _CRASHES = ("command not found", "Segmentation fault", "(core dumped)", "CANCELLED AT ")
 
 
 def parse(raw: str, name: str = "", since: float | None = None, expected: str | None = None) -> list[Parsed]:
     """Empty if no tool is recognised. `name` is the file's name, which may supply what an old log leaves out."""
     has_gap = "\0" in raw and "\0" in raw.strip("\0\n")
-    text = clean(raw := raw.replace("\0", ""))
+    raw = raw.replace("\0", "")
+    tools, text = ([expected], clean(raw)) if expected in TOOLS else tools_in(raw)
     runs = []
-    for tool in [expected] if expected in TOOLS else tools_in(raw, text):
-        # Imported only when needed.
-        parser = resolve_name(f"fleetvet.collect.tools.{tool.replace('-', '_')}:parse")
+    for tool in tools:
+        parser = _imported(f"fleetvet.collect.tools.{tool.replace('-', '_')}:parse")
         try:
             runs += parser(raw, since) if tool == KERNEL_LOG else parser(text, name)
         except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:

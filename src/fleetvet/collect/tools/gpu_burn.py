@@ -28,7 +28,8 @@ _WORK = re.compile(r" (-?\d{1,12}) \(([^\s(]+) Gflop/s\)")
 _ERRORS = re.compile(r"errors: ([^t:\n]*+)temps")
 _COUNT = re.compile(r"(-?\d+) *(?:\((\w+)!\))?")
 _TEMPERATURE = re.compile(r" (\d{1,4}) C|--")
-_COMPLAINT = re.compile(r"(?:Couldn't init|Failure during compute|No CUDA devices)[^\n]*")
+_COMPLAINTS = ("Couldn't init", "Failure during compute", "No CUDA devices", "what():  Error")
+_COMPLAINT = re.compile(rf"(?:{'|'.join(map(re.escape, _COMPLAINTS))})[^\n]*")
 _PERCENT = re.compile(r"(\d{1,3}\.\d)% *\Z")
 _EARLY_LINES, _LATE_LINES = 4, 9  # that are read; an hour's log has many thousands
 
@@ -92,7 +93,7 @@ def _find_errors(run: Parsed, text: str, first: int, faulty: list[int]) -> None:
     for gpu in sorted(wrong | (set(faulty) - dead)):
         message = f"found GPU {gpu} faulty" if gpu in faulty else f"counted wrong results on GPU {gpu}"
         _find(run, "burn_wrong_results", "correctness", f"gpu-burn {message}", gpu)
-    if dead or line_with(text, "Couldn't init", "Failure during compute", "No CUDA devices"):
+    if dead or line_with(text, *_COMPLAINTS):
         _explain_deaths(run, text, first, sorted(dead))
 
 
@@ -128,11 +129,11 @@ def _measure(run: Parsed, text: str, first: int, gpus: int, seconds: int | None)
     work = {place: found for place, line in lines.items() if len(found := _WORK.findall(line)) == gpus}
     early = sum(place <= half for place in work)
     temperatures = [_TEMPERATURE.findall(line, line.find("temps:")) for place, line in lines.items() if place > half]
+    percents = [_percent_after(pieces[place - 1]) for place in work]
     found_on = {finding.device for finding in run.findings}
     for index, own in enumerate(zip(*work.values(), strict=True) if work else [()] * gpus):
         gpu, sample = first + index, _Sample([int(count) for count, _ in own], [float(speed) for _, speed in own])
         if gpu not in found_on and len(set(sample.products)) < len(work):
-            percents = [_percent_after(pieces[place - 1]) for place in work]
             _find_silence(run, gpu, sample.products, percents, seconds)
         cold, warm = _batch_speeds(sample, early)
         if warm:

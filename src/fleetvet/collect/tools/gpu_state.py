@@ -1,7 +1,7 @@
 """What is wrong with a node's GPUs, whichever tool and form described them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from fleetvet.collect.tools.gpu_fields import (
     CORRUPT_INFOROM,
@@ -16,7 +16,14 @@ from fleetvet.collect.tools.gpu_fields import (
 )
 from fleetvet.collect.tools.parsed import Parsed
 from fleetvet.model.keys import ECC_ENABLED, GPU_COUNT, GPU_MEMORY, INVENTORY, PCIE_GENERATION, PCIE_WIDTH, spell_key
-from fleetvet.model.states import BAD_FLAGS, MEMORY_TOLERANCE, counter_findings, gpu_finding, state_finding
+from fleetvet.model.states import (
+    BAD_FLAGS,
+    MEMORY_TOLERANCE,
+    counter_findings,
+    gpu_finding,
+    is_on_a_board,
+    state_finding,
+)
 from fleetvet.records import Finding, sku_attribute
 from fleetvet.support.limits import DEVICES
 
@@ -47,7 +54,8 @@ def report(run: Parsed, gpus: Sequence[Gpu], lists_all: bool = True) -> Parsed:
         raise ValueError("it lists no GPU")
     DEVICES.check(len(gpus))
     if lists_all:
-        _count(run, gpus)
+        count_gpus(run, {gpu.number: gpu.facts.get("model", "") for gpu in gpus})
+        _state_kind(run, gpus)
     for gpu in gpus:
         for name, value in gpu.facts.items():
             run.state(name, value[-12:].lower() if name == "pci_address" else value, gpu.number)
@@ -61,17 +69,24 @@ def report(run: Parsed, gpus: Sequence[Gpu], lists_all: bool = True) -> Parsed:
     return run
 
 
-def _count(run: Parsed, gpus: Sequence[Gpu]) -> None:
-    run.measure(GPU_COUNT, len(gpus))
+def _state_kind(run: Parsed, gpus: Sequence[Gpu]) -> None:
     if all(models := [gpu.facts.get("model", "") for gpu in gpus]):
         mig = any(gpu.readings.get(MIG) for gpu in gpus)
         run.attributes.append(sku_attribute("", models, "", mig)._replace(name="gpus"))
-    if len(gpus) in _ONE_SHORT_OF_A_BOARD:
-        message = f"{run.tool} lists {len(gpus)} GPUs, one fewer than a board holds"
-        metric = spell_key(run.benchmark, GPU_COUNT)
-        run.findings.append(
-            state_finding("gpu_count_odd", message, benchmark=run.benchmark, metric=metric, value=len(gpus))
-        )
+
+
+def count_gpus(run: Parsed, models: Mapping[int, str]) -> None:
+    """`models` has each GPU's by its number, or "". A node may have any number of cards, but a board comes full."""
+    run.measure(GPU_COUNT, count := len(models))
+    if count in _ONE_SHORT_OF_A_BOARD:
+        name = "gpu_missing_from_board" if all(map(is_on_a_board, models.values())) else "gpu_count_odd"
+        detail = "one fewer than a board holds"
+    elif count > 2 and max(models) == count:
+        name, detail = "gpu_count_odd", f"and no GPU {min(set(range(count)) - set(models))} among them"
+    else:
+        return
+    message, metric = f"{run.tool} lists {count} GPUs, {detail}", spell_key(run.benchmark, GPU_COUNT)
+    run.findings.append(state_finding(name, message, benchmark=run.benchmark, metric=metric, value=count))
 
 
 def faults_of(gpu: Gpu, benchmark: str) -> Iterator[Finding]:

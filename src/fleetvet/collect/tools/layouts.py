@@ -1,11 +1,10 @@
-"""Layouts that several tools print: indented reports, trees of JSON and CSV rows."""
+"""Layouts that several tools print: indented reports, and trees of JSON."""
 
-import csv
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from fleetvet.collect.tools.text import quote, slug
+from fleetvet.collect.tools.text import slug
 
 path_step = lru_cache(maxsize=4096)(slug)
 
@@ -40,10 +39,3 @@ def tree_fields(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, s
             yield path, f"{value['value']} {value.get('unit', '')}".strip() if value["value"] != "N/A" else "N/A"
         else:
             yield from tree_fields(value, f"{path}/")
-
-
-def csv_cells(line: str, delimiter: str) -> list[str]:
-    try:
-        return [" ".join(cell.split()) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
-    except csv.Error as error:
-        raise ValueError(f"the row {quote(line)} is damaged: {error}") from error

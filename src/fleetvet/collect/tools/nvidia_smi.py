@@ -1,32 +1,36 @@
 """nvidia-smi in all its forms, of which one file may hold several. This reads the XML and the CSV."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 from xml.etree import ElementTree
 
 from fleetvet.collect.tools import nvidia_smi_text
+from fleetvet.collect.tools.csv_reports import Table, tables_in
 from fleetvet.collect.tools.gpu_fields import NAMES, Gpu, gpu_from, known, number_in
-from fleetvet.collect.tools.gpu_state import address_in, report
-from fleetvet.collect.tools.layouts import csv_cells
+from fleetvet.collect.tools.gpu_state import address_in, faults_of, report
 from fleetvet.collect.tools.nvidia_smi_text import TOOL, report_attached
 from fleetvet.collect.tools.parsed import Parsed, parse_each
-from fleetvet.collect.tools.recognition import NVIDIA_SMI_FIELD
-from fleetvet.collect.tools.text import last_line, line_at, quote
-from fleetvet.model.states import gpu_finding
-from fleetvet.records import Finding
+from fleetvet.collect.tools.recognition import NVIDIA_SMI_FAILURES, NVIDIA_SMI_FIELD
+from fleetvet.collect.tools.text import last_line, line_at, line_with, quote
+from fleetvet.model.keys import INVENTORY
+from fleetvet.model.states import counter_findings, gpu_finding, state_finding
+from fleetvet.records import Finding, counted
 from fleetvet.support.limits import DEVICES, FINDINGS
 
-_NO_HANDLE = re.compile(r"Unable to determine the device handle for [^\n]{0,200}")
+_NO_HANDLE = re.compile(r"Unable to (?:determine|detect) the device handle for [^\n]{0,200}")
 _BAD_INFOROM = re.compile(r"infoROM is corrupted at gpu[^\n]{0,40}")
-_LOST_CAUSES = re.compile(r"Unknown Error|GPU is lost|requires reset")
-_HEADER = re.compile(
-    r'\n((?:[ "]*+[a-z_][\w.]*+(?: \[[^\n,;\]]*\])?[ "]*+[,;\t])+[ "]*+[a-z_][^\n]*'
-    r"|(?:ecc\.|remapped_rows\.|gpu_recovery_action)[^\n]*)",
-    re.IGNORECASE,
-)
+# By NVML's words for why a GPU cannot be reached, the catalogue's entry.
+_CAUSES = {
+    "Unknown Error": "gpu_lost",
+    "GPU is lost": "gpu_lost",
+    "requires reset": "gpu_halted",
+    "GPU interrupts": "gpu_interrupts",
+}
 _HAS_FIELD = re.compile(NVIDIA_SMI_FIELD, re.IGNORECASE)
+_OF_PAGES = re.compile(r"retired_pages\.(?:address|cause)")
 _Tags = dict[str, tuple[str, Any]]  # by tag: its path, and the wanted tags below it
 
 
@@ -46,7 +50,7 @@ def parse(text: str, _name: str) -> list[Parsed]:
     documents, rest = _split_xml(text)
     readers: list[Callable[[], Parsed]] = [partial(_from_xml, document) for document in documents]
     readers += nvidia_smi_text.reports_in(rest)
-    readers += [partial(_from_csv, rest, header) for header in _csv_headers(rest)]
+    readers += [partial(_from_csv, table, rest) for table in tables_in(rest, _HAS_FIELD)]
     runs = parse_each(_read_or_break, readers)
     complaints = [*dict.fromkeys(_complaints(rest))]
     FINDINGS.check(len(complaints))
@@ -80,8 +84,10 @@ def _read_or_break(read: Callable[[], Parsed]) -> Parsed:
 
 def _complaints(text: str) -> Iterator[Finding]:
     """The lines that nvidia-smi prints before or after any form."""
+    if failure := line_with(text, *NVIDIA_SMI_FAILURES):
+        yield state_finding("driver_unreachable", f"nvidia-smi reached no GPU: {failure}", benchmark=TOOL)
     for found in _NO_HANDLE.finditer(text):
-        name = "gpu_lost" if _LOST_CAUSES.search(found[0]) else "gpu_unreadable"
+        name = next((name for words, name in _CAUSES.items() if words in found[0]), "gpu_unreadable")
         yield gpu_finding(name, None, quote(found[0]), benchmark=TOOL, pci_address=address_in(found[0]))
     for found in _BAD_INFOROM.finditer(text):
         line = line_at(text, found.start())
@@ -112,50 +118,40 @@ def _add_fields(element: ElementTree.Element, wanted: _Tags, fields: list[tuple[
                 fields.append((found[0], child.text))
 
 
-def _csv_headers(text: str) -> Iterator[re.Match[str]]:
-    """With --loop, a header that comes again only continues its table."""
-    last = None
-    for header in _HEADER.finditer(text):
-        if header[1] != last and _HAS_FIELD.search(header[1]):
-            last = header[1]
-            yield header
-
-
-def _from_csv(text: str, header: re.Match[str]) -> Parsed:
-    delimiter = max(",;\t", key=header[1].count)
-    names = [name.partition(" [")[0].lower() for name in csv_cells(header[1], delimiter)]
+def _from_csv(table: Table, text: str) -> Parsed:
+    if _OF_PAGES.search(table.header):
+        return _from_retired_pages(table.rows)
     run, gpus = Parsed(TOOL, TOOL), dict[str, Gpu]()
-    for line in _rows(text, header, delimiter):
-        cells = csv_cells(line, delimiter)
-        if not any(cells):
-            continue
-        if len(cells) != len(names) or (names[-1] and not cells[-1]):
-            raise ValueError(f"the row {quote(line)} is cut short or damaged")
-        row = dict(zip(names, cells, strict=True))
-        # With --loop a GPU has many rows, and its last one counts.
-        identities = ("index", "uuid", "gpu_uuid", "pci.bus_id", "gpu_bus_id")
-        identity = next((row[name] for name in identities if known(row.get(name))), str(len(gpus)))
-        number = int(row["index"]) if "index" in row else gpus[identity].number if identity in gpus else len(gpus)
-        gpus[identity] = gpu_from(number, row.items())
-        DEVICES.check(len(gpus))
-        driver, count = known(row.get("driver_version")), number_in(row.get("count"))
-    report(run, list(gpus.values()))
+    try:
+        for row in table.rows:
+            # With --loop a GPU has many rows, and its last one counts.
+            identity = _identity(row) or str(len(gpus))
+            place = gpus[identity].number if identity in gpus else len(gpus)
+            gpus[identity] = gpu_from(int(float(row.get("index", place))), row.items())
+            DEVICES.check(len(gpus))
+            driver, count = known(row.get("driver_version")), number_in(row.get("count"))
+    except ValueError as error:
+        run.add_all(finding for gpu in gpus.values() for finding in faults_of(gpu, TOOL))
+        run.break_off(f"cannot be read: {error}", "unreadable")
+        return run
+    is_whole = not gpus or len(gpus) >= (count or 0)
+    report(run, list(gpus.values()), lists_all=is_whole)
     run.state("driver", driver)
-    if count and count > len(gpus):
+    if count and not is_whole:
         run.lacks(f"rows for {count - len(gpus):g} of its {count:g} GPUs", text)
     return run
 
 
-def _rows(text: str, header: re.Match[str], delimiter: str) -> Iterator[str]:
-    """Up to the next report. A last line without a delimiter is a row that was cut."""
-    start = header.end() + 1
-    while start < len(text):
-        end = text.find("\n", start) % (len(text) + 1)
-        line = text[start:end]
-        is_note = line == header[1] or not line.strip() or _NO_HANDLE.search(line) or _BAD_INFOROM.search(line)
-        if not is_note:
-            is_header = (other := _HEADER.match(text, start - 1)) and _HAS_FIELD.search(other[1])
-            if is_header or (delimiter in header[1] and delimiter not in line and end < len(text) - 1):
-                return
-            yield line
-        start = end + 1
+def _from_retired_pages(rows: Iterator[dict[str, str]]) -> Parsed:
+    """`--query-retired-pages` prints a row for each page, and so says nothing of the number of GPUs."""
+    pages = Counter(_identity(row) for row in rows if known(row.get("retired_pages.address", "unlisted")))
+    run = Parsed(TOOL, TOOL)
+    for gpu, count in pages.items():
+        run.add_all(counter_findings({"gpu_retired_pages": count}, None, INVENTORY, TOOL, gpu) if gpu else ())
+    run.find("skipped", "info", f"nvidia-smi lists {counted(pages.total(), 'retired page')} of memory")
+    return run
+
+
+def _identity(row: dict[str, str]) -> str:
+    names = ("index", "uuid", "gpu_uuid", "pci.bus_id", "gpu_bus_id")
+    return next((row[name] for name in names if known(row.get(name))), "")

@@ -8,13 +8,14 @@ from fleetvet.collect.tools.gpu_fields import MIG, Gpu, gpu_from, known, number_
 from fleetvet.collect.tools.gpu_state import report
 from fleetvet.collect.tools.layouts import indented_fields
 from fleetvet.collect.tools.parsed import Parsed
+from fleetvet.collect.tools.recognition import NVLINK_LINE
 from fleetvet.collect.tools.text import quote
 from fleetvet.model.keys import GPU_COUNT, spell_key
 from fleetvet.model.states import has_lost_gpus, state_finding
 from fleetvet.support.limits import DEVICES
 
 TOOL = "nvidia-smi"
-LISTED_GPU = re.compile(r"\nGPU (\d{1,4}): ([^\n]*) \(UUID: ([^\s)]*)\)")
+_LISTED_GPU = re.compile(r"\nGPU (\d{1,4}): ([^\n]*) \(UUID: ([^\s)]*)\)")
 
 _QUERY = re.compile(r"\nTimestamp +: [^\n]*(?=(?:\n[^\n]*){0,8}?\nAttached GPUs)|NVSMI LOG=*(?!=|\s+Timestamp)")
 _QUERIED_GPU = re.compile(r"\nGPU ([0-9A-Fa-f]{4,8}:\w\w:\w\w\.\w)[^\n]*")
@@ -28,7 +29,8 @@ _SECOND_FIELDS = (
     *("fan.speed", "temperature.gpu", "pstate", "power.draw", "power.limit", "memory.total", "utilization.gpu"),
 )
 _SHARED_MEMORY = re.compile(r"\| *Not Supported *\|")  # in place of the memory, where the CPU's is used
-_LIST = re.compile(r"(?:\nGPU \d{1,4}: [^\n]*|\n +MIG [^\n]*|\nUnable to determine the device handle[^\n]*)++")
+_LIST = re.compile(r"(?:\nGPU \d{1,4}: [^\n]*|\n +MIG [^\n]*|\nUnable to \w+ the device handle[^\n]*)++")
+_OF_LINKS = re.compile(rf"\s*+{NVLINK_LINE}")
 
 
 def reports_in(text: str) -> Iterator[Callable[[], Parsed]]:
@@ -37,8 +39,10 @@ def reports_in(text: str) -> Iterator[Callable[[], Parsed]]:
         yield partial(_from_query, body)
     for head, body in zip(_TABLE.findall(text), _TABLE.split(text)[1:], strict=True):
         yield partial(_from_table, head, body)
-    if "(UUID: " in text and not any(sign in text for sign in (" Link ", "links are in", "NVLink")):
-        yield from (partial(_from_list, found[0]) for found in _LIST.finditer(text) if "(UUID: " in found[0])
+    for found in _LIST.finditer(text) if "(UUID: " in text else ():
+        line_before = text.rfind("\n", 0, found.start()) + 1
+        if "(UUID: " in found[0] and not _OF_LINKS.match(text, found.end()) and not _OF_LINKS.match(text, line_before):
+            yield partial(_from_list, found[0])
 
 
 def report_attached(gpus: Sequence[Gpu], driver: str | None, attached: str | None, is_closed: bool) -> Parsed:
@@ -115,7 +119,7 @@ def _gpu_in_table(first: re.Match[str], figures: Sequence[str], third_row: str) 
 def _from_list(lines: str) -> Parsed:
     gpus = {
         number: gpu_from(int(number), [("name", model), ("uuid", uuid)])
-        for number, model, uuid in LISTED_GPU.findall(lines)
+        for number, model, uuid in _LISTED_GPU.findall(lines)
     }
     for gpu in gpus.values():
         gpu.readings[MIG] = float(" MIG " in lines)

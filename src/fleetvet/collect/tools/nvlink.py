@@ -5,15 +5,16 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from fleetvet.collect.tools.gpu_state import count_gpus
 from fleetvet.collect.tools.parsed import Parsed
 from fleetvet.model.keys import INVENTORY, NVLINKS_ACTIVE, spell_key
-from fleetvet.model.states import gpu_finding, takes_bridge
+from fleetvet.model.states import NVLINK_RATE, NVLINK_TOLERANCE, gpu_finding, takes_bridge
 from fleetvet.support.limits import DEVICES
 
 TOOL = "nvlink"
 
 _GPU = re.compile(r"\nGPU (\d{1,4}): ([^\n]*) \(UUID: ([^\s)]*)\)|\n\| GPU (\d{1,4}) +\|")
-_STATE = re.compile(r"\n\s*?Link (\d+): (?:([\d.]+) GB/s|<inactive>)")
+_STATE = re.compile(r"\n\s*?Link (\d+): (?:([\d.]{1,12}) GB/s|<inactive>)")
 _ALL_INACTIVE = re.compile("all links are in[aA]ctive")
 _DCGM_STATES = re.compile(r"gpuId (\d{1,4}):\s+([UDX_](?: [UDX_])*)")
 _COUNT = re.compile(
@@ -40,6 +41,7 @@ class _Links:
     model: str = ""
     uuid: str = ""
     speeds: dict[int, float] | None = None  # by link, in GB/s; 0 if it is down. None where only counts were printed.
+    has_rates: bool = False  # dcgmi prints none, and gives a link that is up the speed 1
     counts: Counter[str] = field(default_factory=Counter)
     saturated: str = ""  # the name of a count that cannot grow any more
 
@@ -50,6 +52,7 @@ def parse(text: str, _name: str) -> list[Parsed]:
         # X is a link that the board leaves unused, and _ one that the GPU does not have.
         speeds = {link: float(state == "U") for link, state in enumerate(states.split()) if state in "UD"}
         gpus[int(number)] = _Links(speeds=speeds if states.strip("_ ") else None)
+    DEVICES.check(len(gpus))
     for number, model, uuid, block in _blocks(text):
         links = gpus.setdefault(number, _Links())
         links.model, links.uuid = model or links.model, uuid or links.uuid
@@ -62,11 +65,15 @@ def parse(text: str, _name: str) -> list[Parsed]:
             run.measure(metric, count, number, INVENTORY)
         if links.saturated:
             run.findings.append(gpu_finding("counter_saturated", number, f"NVLink {links.saturated}", benchmark=TOOL))
-    _judge(run, {number: links for number, links in gpus.items() if links.speeds is not None})
-    if ("NvLink Link Status" in text and "\nNvSwitches:" not in text) or _is_cut(text):
+    is_cut = ("NvLink Link Status" in text and "\nNvSwitches:" not in text) or _is_cut(text)
+    if linked := _with_states(gpus):
+        _judge(run, linked)
+        if len(gpus) > 1 and not is_cut:  # one GPU is often asked about alone
+            count_gpus(run, {number: links.model for number, links in gpus.items()})
+    if is_cut:
         run.lacks("a part of its links", text)
     elif not run.keys:
-        run.find("skipped", "info", "no GPU has an NVLink to report on")
+        run.find("skipped", "info", "it shows no NVLink's state or errors")
     return [run]
 
 
@@ -79,7 +86,7 @@ def _blocks(text: str) -> Iterator[tuple[int, str, str, str]]:
 
 def _read_block(links: _Links, block: str) -> None:
     if states := _STATE.findall(block):
-        links.speeds = {int(link): float(speed or 0) for link, speed in states}
+        links.speeds, links.has_rates = {int(link): float(speed or 0) for link, speed in states}, True
     elif _ALL_INACTIVE.search(block):
         links.speeds = links.speeds or {}
     if counts := [(name, int(count)) for name, count in _COUNT.findall(block) if "BER" not in name]:
@@ -87,6 +94,16 @@ def _read_block(links: _Links, block: str) -> None:
         for name, count in counts:
             links.counts[_COUNTERS[name.split()[0]]] += count
         links.saturated = next((name for name, count in counts if count in _HIGHEST_COUNTS), "")
+
+
+def _with_states(gpus: dict[int, _Links]) -> dict[int, _Links]:
+    """Some drivers print nothing under a GPU whose links are all down. After the last state, that may be a cut."""
+    last = {links.model: number for number, links in gpus.items() if links.speeds is not None}
+    return {
+        number: links
+        for number, links in gpus.items()
+        if links.speeds is not None or (links.model and number < last.get(links.model, 0))
+    }
 
 
 def _is_cut(text: str) -> bool:
@@ -118,6 +135,12 @@ def _judge(run: Parsed, gpus: dict[int, _Links]) -> None:
             key = spell_key(TOOL, NVLINKS_ACTIVE)
             finding = gpu_finding("nvlinks_inactive", number, detail, benchmark=TOOL, metric=key, value=active[number])
             run.findings.append(finding)
-        if (slowest := min(filter(None, speeds[number].values()), default=0)) and slowest < 0.95 * fastest[links.model]:
-            detail = f"{slowest:g} GB/s of {fastest[links.model]:g}"
-            run.findings.append(gpu_finding("nvlink_slow", number, detail, benchmark=TOOL))
+        if links.has_rates and (slowest := min(filter(None, speeds[number].values()), default=0)):
+            _judge_rate(run, number, slowest, fastest[links.model])
+
+
+def _judge_rate(run: Parsed, gpu: int, slowest: float, fastest: float) -> None:
+    run.measure(NVLINK_RATE, slowest, gpu)
+    if slowest < (1 - NVLINK_TOLERANCE) * fastest:
+        detail, key = f"{slowest:g} GB/s of {fastest:g}", spell_key(TOOL, NVLINK_RATE)
+        run.findings.append(gpu_finding("nvlink_slow", gpu, detail, benchmark=TOOL, metric=key, value=slowest))

@@ -38,25 +38,32 @@ def port_finding(run: Parsed, name: str, message: str, metric: str, **more: Any)
     run.findings.append(state_finding(name, message, benchmark=run.benchmark, **about | more))
 
 
+def _state(port: Port) -> str:
+    return port.state.rpartition(": ")[2].lower()
+
+
+def _awaits_manager(port: Port) -> bool:
+    """A virtual function stays down on a good link until the subnet manager takes it in."""
+    state, has_link = _state(port), port.physical_state.endswith("LinkUp") and port.link_layer != "Ethernet"
+    return state in _WITHOUT_MANAGER or (state == "down" and has_link)
+
+
 def report_ports(ports: Sequence[Port]) -> Parsed:
     """Only warn of a port that is down or slow: it may be unused, or on another network. Its peers decide."""
     DEVICES.check(len(ports))
     run, fastest = Parsed(TOOL, TOOL), dict[tuple[str, str], float]()
-    states = [port.state.rpartition(": ")[2].lower() for port in ports]
-    rates = [
-        port.rate * (state == "active" or state in _WITHOUT_MANAGER) for port, state in zip(ports, states, strict=True)
-    ]
+    rates = [port.rate * (_state(port) == "active" or _awaits_manager(port)) for port in ports]
     for port, rate in zip(ports, rates, strict=True):
         fastest[port[-2:]] = max(rate, fastest.get(port[-2:], 0))
-    for port, state, rate in zip(ports, states, rates, strict=True):
+    for port, rate in zip(ports, rates, strict=True):
         run.measure(metric := port_metric(port.adapter, port.number, "rate"), rate)
         name = f"port {port.number} of {port.adapter}"
-        if state in _WITHOUT_MANAGER:
+        if _awaits_manager(port):
             message = f"{name} has a link, and waits for the subnet manager"
             port_finding(run, "port_awaits_manager", message, port_metric(port.adapter, port.number, AWAITS_MANAGER))
         if not rate:
-            physical_state = port.physical_state.rpartition(": ")[2] or "no physical state"
-            port_finding(run, "port_down", f"{name} is down ({state.title()}, {physical_state})", metric, value=rate)
+            states = f"{_state(port).title()}, {port.physical_state.rpartition(': ')[2] or 'no physical state'}"
+            port_finding(run, "port_down", f"{name} is down ({states})", metric, value=rate)
         elif rate < fastest[port[-2:]]:
             message = f"{name} runs at {rate:g} Gb/s, and others of its kind at {fastest[port[-2:]]:g}"
             port_finding(run, "port_down", message, metric, value=rate)

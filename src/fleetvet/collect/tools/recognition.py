@@ -4,12 +4,17 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from fleetvet.collect.tools.text import clean
 from fleetvet.model.keys import KERNEL_LOG
 
 NVIDIA_SMI_FIELD = (
     r"(?:driver_version|vbios_version|pci\.bus_id|gpu_recovery_action"
     r"|(?:temperature|ecc|pcie|clocks\w*|power|memory|utilization|remapped_rows|retired_pages|fabric|inforom)\.\w)"
 )
+# How `nvidia-smi nvlink` begins the lines under a GPU, which it names as `nvidia-smi -L` does.
+NVLINK_LINE = r"(?:Link \d+[:,]|NVLE:|NVML: ?Unable to retrieve N|Device does not have or support N)"
+# All that nvidia-smi prints when it reaches no GPU.
+NVIDIA_SMI_FAILURES = ("NVIDIA-SMI has failed", "Failed to initialize NVML", "\nNo devices were found")
 # The CSV header as printed, or as a spreadsheet saves it. Only a sign of errors is recognised as the first column.
 _NVIDIA_SMI_HEADER = re.compile(
     rf'(?i)(?:[^\n]*\n){{0,4}}?[ "]*+(?:(?:[\w.]++(?: \[[^\n,;\]]*\])?[ "]*+[,;\t][ "]*+)+{NVIDIA_SMI_FIELD}'
@@ -53,11 +58,12 @@ _SIGNS = {
     "fio": [_sign('"fio version"', r"\s*:")],
     "nvidia-smi": _phrases(
         *("<nvidia_smi_log", "==NVSMI LOG==", "\nAttached GPUs  ", "| NVIDIA-SMI "),
-        *("Unable to determine the device handle", "WARNING: infoROM is corrupted"),
+        *("Unable to determine the device handle", "Unable to detect the device handle"),
+        "WARNING: infoROM is corrupted",
     ),
     "nvlink": [
         *_phrases("|  NvLink Link Status", "| NVLINK Error Counts"),
-        _sign(" (UUID: ", r"[^\s)]*\)\s+(?:Link \d+:|NVML: Unable to retrieve N)"),
+        _sign(" (UUID: ", rf"[^\s)]*\)\s+{NVLINK_LINE}"),
     ],
     "dcgm-exporter": [_sign("DCGM_FI_", r"\w+\{"), _sign("DCGM_EXP_", r"\w+\{"), _sign("# HELP DCGM_FI_")],
     "amd-smi": [
@@ -65,6 +71,7 @@ _SIGNS = {
         _sign('"gpu":', r' ?\d+,\s*"(?:bdf"|(?:asic|bus|usage|power\w*|ecc\w*|pcie|temperature|mem_usage|vram)": ?\{)'),
         _sign("\nGPU: ", r"\d+ *\n +[A-Z_]+:"),
         _sign("GPU  ", r"[A-Z_% ]{0,200}(?:GPU_T|_ECC|VRAM_USED|PCIE_REPLAY)"),
+        _sign("_uncorrectable_count", r'[ "]*[,;\t\n]'),
         _sign("gpu,", r"[\w,]{0,2000}(?:market_name|correctable_count|gpu_bdf|replay_count|_bit_ecc|gfx_activity)"),
     ],
     "rocm-smi": [_sign('"card', r'\d+"\s*:\s*\{')],
@@ -73,23 +80,26 @@ _SIGNS = {
 }
 _OF_KERNEL = _phrases("NVRM: ", "SXid (PCI", "Linux version ")
 _GPU_LIST = [_sign(" (UUID: GPU-", r"[^\s)]*\)")]
+_NO_GPU = _phrases(*NVIDIA_SMI_FAILURES)
 TOOLS = (*_SIGNS, KERNEL_LOG)
-_LETTERS = frozenset().union(*(sign.letters for signs in (*_SIGNS.values(), _OF_KERNEL) for sign in signs))
+_LETTERS = frozenset().union(*(sign.letters for signs in (*_SIGNS.values(), _OF_KERNEL, _NO_GPU) for sign in signs))
 
 
-def tools_in(raw: str, text: str) -> list[str]:
-    """`text` is `clean(raw)`. A kernel log may be recognisable only by its time stamps."""
+def tools_in(raw: str) -> tuple[list[str], str]:
+    """Also returns the cleaned text, without dmesg's lines. A kernel log may be known only by its time stamps."""
     is_stamped = bool(_KERNEL_LINE.match(raw))
-    others = _DMESG_LINES.sub("", text) if is_stamped else text
+    text = clean(_DMESG_LINES.sub("", f"\n{raw}")[1:] if is_stamped else raw)
     # One letter is found a hundred times as fast as a phrase, and most texts lack a letter of most phrases.
-    absent = {letter for letter in _LETTERS if letter not in others}
-    tools = [tool for tool, signs in _SIGNS.items() if _shows(others, signs, absent)]
+    absent = {letter for letter in _LETTERS if letter not in text}
+    tools = [tool for tool, signs in _SIGNS.items() if _shows(text, signs, absent)]
     # gpu-burn and nvidia-smi nvlink print the list of nvidia-smi -L too.
-    has_list = "gpu-burn" not in tools and "nvlink" not in tools and _shows(others, _GPU_LIST, absent)
-    if "nvidia-smi" not in tools and (has_list or _NVIDIA_SMI_HEADER.match(text)):
+    has_list = "gpu-burn" not in tools and "nvlink" not in tools and _shows(text, _GPU_LIST, absent)
+    # Alone, such a line is reported as any other error, and a job's log must be left to its own reader.
+    has_failed = tools and _shows(text, _NO_GPU, absent)
+    if "nvidia-smi" not in tools and (has_list or has_failed or _NVIDIA_SMI_HEADER.match(text)):
         tools.append("nvidia-smi")
-    has_kernel_lines = (is_stamped and not tools) or _shows(text, _OF_KERNEL, set() if is_stamped else absent)
-    return tools + [KERNEL_LOG] * has_kernel_lines
+    has_kernel_lines = (is_stamped and not tools) or _shows(raw, _OF_KERNEL, set() if is_stamped else absent)
+    return tools + [KERNEL_LOG] * has_kernel_lines, text
 
 
 def _shows(text: str, signs: list[_Sign], absent: set[str]) -> bool:

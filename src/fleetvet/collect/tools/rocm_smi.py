@@ -1,10 +1,11 @@
 """`rocm-smi --json`. Its labels change their case and wording between releases."""
 
 import re
+from functools import lru_cache
 
-from fleetvet.collect.tools.gpu_fields import Gpu, gpu_from, known, number_in
+from fleetvet.collect.tools.gpu_fields import NAMES, Gpu, gpu_from, known, number_in
 from fleetvet.collect.tools.gpu_state import report
-from fleetvet.collect.tools.layouts import tree_fields
+from fleetvet.collect.tools.layouts import path_step
 from fleetvet.collect.tools.parsed import Parsed
 from fleetvet.collect.tools.text import json_objects
 
@@ -16,10 +17,18 @@ def parse(text: str, _name: str) -> list[Parsed]:
     sections: dict[str, dict[str, str]] = {}
     for document in json_objects(text, r'\{\s*"(?:card\d+|system)"'):
         for name, labels in document.items():
-            sections.setdefault(name, {}).update(tree_fields(labels))
+            own = sections.setdefault(name, {})
+            own |= {step: str(value) for label, value in labels.items() if (step := _wanted(label))}
     run = Parsed(TOOL, TOOL)
     run.state("driver", known(sections.get("system", {}).get("driver_version")))
     return [report(run, [_gpu(int(name[4:]), card) for name, card in sections.items() if name.startswith("card")])]
+
+
+@lru_cache(maxsize=4096)
+def _wanted(label: str) -> str | None:
+    """Most labels are clock rates and the like."""
+    step = path_step(label)
+    return step if step in NAMES or step == "driver_version" or "correct" in step else None
 
 
 def _gpu(number: int, card: dict[str, str]) -> Gpu:

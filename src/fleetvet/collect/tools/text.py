@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from typing import Any
 
 from fleetvet.support.limits import JSON_DEPTH, RUNS
@@ -16,6 +17,7 @@ _PREFIX = re.compile(
     r"|(?:\[[^\]\n]{1,80}\]){1,2}<std(?:out|err)>: ?)+"
 )
 _HOST_PREFIX = re.compile(r"\n[\w.-]+: ")
+_UNINDENTED = re.compile(r"\n\S")
 _MOST_QUOTED = 200
 
 
@@ -29,7 +31,9 @@ def clean(text: str) -> str:
         text = text.replace(host[0], "\n")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return _PREFIX.sub("\n", text)
+    # What is copied out of a ticket or a mail is often indented, and has no-break spaces.
+    text = _PREFIX.sub("\n", text.replace("\xa0", " "))
+    return text if _UNINDENTED.search(text) else textwrap.dedent(text)
 
 
 def quote(line: str) -> str:
