@@ -121,7 +121,7 @@
     - {code: 108, means: a fabric manager that is not running}
     - {code: 112, means: a fabric that is not trained, advice: Start the fabric manager and read its log., sign: Fabric Manager (Cluster}
     - {code: 122, means: an IMEX service that is not ready, sign: IMEX * status is, departs: IMEX is a service; a restart of it needs no repair.}
-    - {code: 123, means: a GPU that has not joined its fabric, sign: Fabric State is, departs: No job can use the GPU until it has.}
+    - {code: 123, means: a GPU that has not joined its fabric, sign: Fabric State is, departs: No job can use the GPU until it has joined.}
 
 # The test could not be carried out, and says nothing of the GPU.
 - source: DCGM 4.6, dcgm_errors.h and dcgm_errors.c

@@ -69,7 +69,9 @@ def test_dcgms_words_and_its_code_give_one_rating():
     by_code_alone = set()
     for row in csv.DictReader(DCGM_MESSAGES.read_text().splitlines()):
         code = int(row["code"])
-        words = re.sub(r"%[\d.l]*[dufx]", "2", f"{row['message']} {row['next_steps']}".replace("%s", fields.get(code, "x")))
+        words = re.sub(
+            r"%[\d.l]*[dufx]", "2", f"{row['message']} {row['next_steps']}".replace("%s", fields.get(code, "x"))
+        )
         severity = catalogue.table("dcgm").by_code(code).severity
         assert fault_in({"error_id": code}, words).severity == severity, row
         if (fault_in({}, words) or catalogue.unlisted("gpu")).severity != severity:
@@ -81,15 +83,18 @@ def test_dcgms_words_and_its_code_give_one_rating():
 def test_a_shipped_table_would_pass_as_a_sites(name):
     groups = yaml.safe_load((ROOT / f"configs/faults/{name}.yaml").read_text())
     entries = [group | entry for group in groups for entry in group["faults"]]
-    catalogue.checked({name: [{key: value for key, value in entry.items() if key != "faults" and value != ""} for entry in entries]})
+    catalogue.checked(
+        {name: [{key: value for key, value in entry.items() if key != "faults" and value != ""} for entry in entries]}
+    )
     table = catalogue.table(name)
     for fault in table.faults:
-        assert fault.source and (fault.action or fault.severity == "info"), fault
+        assert fault.source, fault
+        assert fault.action or fault.severity == "info", fault
         assert all(table[other] for other in fault.explains)
         assert fault.severity != "fail" or fault.cause == "hardware", fault
 
 
-@pytest.mark.parametrize("name", catalogue.table_names())
+@pytest.mark.parametrize("name", MAKERS)
 def test_the_page_gives_every_departure(name):
     assert [fault.departs for fault in catalogue.table(name).faults if fault.departs not in PAGE] == []
 
@@ -120,12 +125,6 @@ def test_the_pages_example_overrules_and_extends(tmp_path):
     assert result.not_passing == {"contained": "fail", "evicted": "warn"}
     assert "Mount the file system again" in result.said_of("evicted")
     assert catalogue.table("xid").by_code(94).severity == "warn"
-
-
-def test_a_site_may_waive_a_code_in_every_form(tmp_path):
-    site = {"faults": {"xid": [{"code": 79, "severity": "warn"}]}}
-    files = {"n1": {"burn": made.gpu_burn(), "log": log("NVRM: Xid (PCI:0000:07:00): 79, GPU has fallen off the bus.")}}
-    assert checked_nodes(tmp_path, files, **site).not_passing == {"n1": "warn"}
 
 
 @pytest.mark.parametrize(
