@@ -46,10 +46,11 @@ def _phrases(*phrases: str) -> list[_Sign]:
 _SIGNS = {
     "nccl-tests": [
         _sign("#", r" *(?:nThread|[nr]ccl-tests|Collective test|Out of bounds|Using devices)"),
-        *_phrases(": Test NCCL failure", ": Test CUDA failure", "busbw  "),
+        *_phrases("Test NCCL failure", "Test CUDA failure", "busbw  "),
     ],
     "nvbandwidth": [_sign("nvbandwidth", r'(?: Version|"\s*:\s*\{)'), _sign(") bandwidth (GB/s)\n")],
     "dcgm": [_sign('"DCGM ', r'(?:GPU )?Diagnostic"\s*:'), _sign("| Diagnostic ", r" *\|")],
+    "dcgm-health": [_sign("Health Monitor Report", r'(?: +\||"\s*\])')],
     "gpu-burn": [*_phrases("%  proc'd:", "Burning for ", "Using compare file"), _sign("Tested ", r"\d+ GPUs:")],
     "perftest": _phrases(
         *(" BW Test", " Latency Test\n", "#bytes ", "Waiting for client to connect"),
