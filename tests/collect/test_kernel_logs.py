@@ -116,9 +116,16 @@ FAULTS = [
     ([NVLINK_XID.format("Nonfatal"), NVLINK_XID.format("Fatal")], "fail", "gpu", "Xid 145"),
     ([RECOVERY.format("0x0 (None)", "0x1 (GPU Reset Required)")], "fail", "gpu", "Xid 154"),
     (["NVRM: Xid (PCI:0000:c4:00): 4711, pid=1"], "unknown", "gpu", "does not list"),
-    (["NVRM: GPU6 _kgspBootGspRm: (the GPU is likely in a bad state and may need to be reset)"], "fail", "gpu", "reset"),
     (
-        ["NVRM: The NVIDIA GPU 0000:b3:00.0\n  NVRM: (PCI ID: 10de:2330) installed in this system has\n  NVRM: fallen off the bus"],
+        ["NVRM: GPU6 _kgspBootGspRm: (the GPU is likely in a bad state and may need to be reset)"],
+        "fail",
+        "gpu",
+        "reset",
+    ),
+    (
+        [
+            "NVRM: The NVIDIA GPU 0000:b3:00.0\n  NVRM: (PCI ID: 10de:2330) installed in this system has\n  NVRM: fallen off the bus"
+        ],
         "fail",
         "gpu",
         "at PCI 0000:b3:00",
@@ -201,6 +208,13 @@ def test_every_form_of_the_log_gives_the_same_findings(tmp_path, stamp, ending):
     result = with_a_test(tmp_path, saved=log(*lines, stamp=stamp).replace("\n", ending))
     found = [finding.message for finding in result.verdicts.findings["n1"] if finding.check == "health"]
     assert sorted(found) == sorted(finding.message for finding in findings_in(log(*lines)))
+
+
+@pytest.mark.parametrize(("plain", "saved"), [(" ", "\xa0"), (": ", "\x1b[0m: \x1b[31m"), ("\n", "\r"), ("\n", "  \n")])
+def test_a_coloured_or_pasted_log_gives_the_same_verdicts(tmp_path, plain, saved):
+    text = syslog("n1", *firmware_record("recoverable", "memory error")) + syslog("n2", BOOT) + syslog("n3", BAD_DIMM)
+    (tmp_path / "all.log").write_bytes(text.replace(plain, saved).encode())
+    assert checked(tmp_path).verdicts.verdict == {"n1": "fail", "n2": "warn", "n3": "fail"}
 
 
 def test_a_script_may_put_the_log_before_or_after_a_tool(tmp_path):

@@ -19,6 +19,7 @@ from fleetvet.model.keys import KERNEL_LOG
 from fleetvet.records import verdict_of
 
 _LOOKED_AT_BYTES = 4 << 20  # debug lines may come before a tool's first own line
+_STYLE = re.compile(r"\x1b\[[0-9;]*m")
 _NOT_TEXT = re.compile(rb"[\x01-\x06]|\0ustar")  # zero bytes alone are what a crash leaves in a log
 
 
@@ -42,7 +43,11 @@ def _read(file: File) -> list[Reading]:
 
 
 def _decoded(data: bytes) -> str:
-    return data.decode("utf-8-sig", errors="replace")
+    """Without what a terminal or a web page adds, as in `dmesg --color=always` or a log pasted from a ticket."""
+    text = data.decode("utf-8-sig", errors="replace").replace("\xa0", " ")
+    if "\x1b" in text:
+        text = _STYLE.sub("", text)
+    return text if "\n" in text else text.replace("\r", "\n")
 
 
 def _read_text(file: File, text: str) -> list[Reading]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from fleetvet.collect.tools.hosts import program_of
+from fleetvet.collect.tools.syslog import program_of
 
 _BANNER = "Linux version "
 _BOOTS = (_BANNER, "-- Boot ", "-- Reboot --")

@@ -4,32 +4,18 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+from fleetvet.collect.tools.syslog import SYSLOG_LINE, host_of
 from fleetvet.support.nodesets import expand
 
-_HOST = r"[A-Za-z0-9][\w.-]{0,252}+"
-# An ISO time with a comma is dmesg's, and the word after it is a driver and no host.
-_STAMP = r"(?:[A-Z][a-z]{2} [ \d]?\d \d\d:\d\d:\d\d[\d.]*+|\d{4}-\d\d-\d\dT[\d:.]++(?:Z|[+-][\d:]++)?)"
-# RFC 3164 as syslog and journalctl write it, STAMP HOST PROGRAM:, and RFC 5424.
-_SYSLOG_LINE = re.compile(
-    rf"(?:<\d+>)?{_STAMP} (?!(?:DEBUG|INFO|WARN|WARNING|ERROR) )({_HOST}) ([^\s:\[]++)(?:\[\d+\])?:(?: |\r?$)"
-    rf"|<\d+>1 {_STAMP} ({_HOST}) (\S++)"
-)
 _JOURNAL_NOTE = re.compile(r"(?:\s|-- [^\n]*)*+")
 _LABELLED_LINE = re.compile(r"((?:[A-Za-z]|\d+\.\d+\.\d+\.)[\w.-]{0,252}+):(?: |\r?$)", re.MULTILINE)
 _LAUNCHERS_LINE = re.compile(r"(?:pdsh@\S+|clush): |Warning: Permanently added|\s*\Z")
 _BANNER = re.compile(r"^-{15,16}\r?\n([\w.,\[\]-]+)(?: \(\d+\))?\r?\n-{15,16}\r?\n", re.MULTILINE)
-_OF_THE_KERNEL = ("kernel", "klogd", "dmesg", "vmunix", "unknown", "-")
 _HEAD, _HEAD_LINES = 8192, 20
 
 
 def short_name(host: str) -> str:
     return host if host.replace(".", "").isdigit() else host.partition(".")[0]
-
-
-def program_of(line: str) -> str | None:
-    """The program that wrote a line of a syslog. None for the kernel's lines, and those of other logs."""
-    found = _SYSLOG_LINE.match(line)
-    return program if found and (program := found[2] or found[4]) not in _OF_THE_KERNEL else None
 
 
 def _first_lines(text: str) -> list[str]:
@@ -39,13 +25,13 @@ def _first_lines(text: str) -> list[str]:
 def split_syslog(text: str) -> dict[str, str]:
     """Each host's lines. Empty if the text is no syslog."""
     notes = _JOURNAL_NOTE.match(text)
-    if not (first := _SYSLOG_LINE.match(text, notes.end() if notes else 0)):
+    if not (first := SYSLOG_LINE.match(text, notes.end() if notes else 0)):
         return {}
     # One line of a tool's output with time stamps can look the same.
     head = [line for line in _first_lines(text[first.start() : first.start() + _HEAD]) if line[:1].strip(" -")]
-    if 2 * sum(1 for line in head if _SYSLOG_LINE.match(line)) <= len(head):
+    if 2 * sum(1 for line in head if SYSLOG_LINE.match(line)) <= len(head):
         return {}
-    host = first[1] or first[3]
+    host = host_of(first)
     if text.count(f" {host} ") >= text.count("\n", first.start()) + (not text.endswith("\n")):
         return {short_name(host): text}
     lines: dict[str, list[str]] = defaultdict(list)
@@ -54,8 +40,8 @@ def split_syslog(text: str) -> dict[str, str]:
         if line.startswith("-- "):  # journalctl's mark of a boot comes before that host's lines
             marks.append(line)
             continue
-        if (found := _SYSLOG_LINE.match(line)) and (found[1] or found[3]) not in (host, "localhost"):
-            name = short_name(host := found[1] or found[3])
+        if (found := SYSLOG_LINE.match(line)) and host_of(found) not in (host, "localhost"):
+            name = short_name(host := host_of(found))
         lines[name] += *marks, line
         marks.clear()
     return {name: "\n".join(own) + "\n" * (own[-1] != "") for name, own in lines.items()}

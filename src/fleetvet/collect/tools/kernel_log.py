@@ -8,8 +8,8 @@ from functools import cache
 from typing import NamedTuple
 
 from fleetvet.collect.tools.boots import is_before, split_at_last_boot
-from fleetvet.collect.tools.hosts import program_of
 from fleetvet.collect.tools.parsed import Parsed
+from fleetvet.collect.tools.syslog import program_of
 from fleetvet.collect.tools.text import clean, quote
 from fleetvet.model import catalogue
 from fleetvet.model.catalogue import Fault, Sign
@@ -28,9 +28,9 @@ _CUT_XID = re.compile(r"NVRM: X(i(d( (\([^)\n]*(\):? ?\d*)?)?)?)?)?\Z")
 _EARLIER_XID = re.compile(r"caused by previous Xid (\d{1,9})")
 _SXID_DETAILS = (", Data {", ", Severity ")  # the lines that follow each SXid error
 # The firmware reports an error's severity and its part on lines of their own.
-_FIRMWARE_RECORD = re.compile(r"(, type: \w+)\r?\n(?:[^\n]*fru_[^\n]*\n){0,2}[^\n]{0,200}?(section_type:)")
+_FIRMWARE_RECORD = re.compile(r"(, type: \w+)[ \r]*\n(?:[^\n]*fru_[^\n]*\n){0,2}[^\n]{0,200}?(section_type:)")
 # At the driver's start, a lost GPU's address stands two lines before the fault.
-_LOST_GPU = re.compile(r"(NVRM: The NVIDIA GPU [\w:.]+)\r?\n[^\n]{0,300}\n[^\n]{0,200}?NVRM: (?=fallen off)")
+_LOST_GPU = re.compile(r"(NVRM: The NVIDIA GPU [\w:.]+)[ \r]*\n[^\n]{0,300}\n[^\n]{0,200}?NVRM: (?=fallen off)")
 _PCI_ADDRESS = re.compile(r"[0-9a-fA-F]{4}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}")
 _DEVICE = re.compile(r"[ (](nvme\d+|mlx5_\d+|(?:ib|en[opsPx]|eth)[a-z]?\d\w*|sd[a-z]{1,2}(?![a-z])|dm-\d+|md\d+|MC\d+)")
 _REPEATS = re.compile(r"message repeated (\d{1,9}) times|: (\d{1,9}) CE ")
