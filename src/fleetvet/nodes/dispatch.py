@@ -47,8 +47,8 @@ def dispatch(
                 passive, launched.left_out[job.node] = True, "a job is using its GPUs"
             elif not passive:
                 durations.append(time.time() - started)
-        except Busy:
-            launched.left_out[job.node] = "a job took it first"
+        except Busy as error:
+            launched.left_out[job.node] = str(error) or "a job took it first"
             return
         except NoAnswer as error:
             text = _unanswered(job, str(error)).to_json()

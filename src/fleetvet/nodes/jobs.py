@@ -29,7 +29,7 @@ class Job:
 
 
 class Busy(Exception):
-    """A user's job has the node."""
+    """A user's job has the node; or, as the message says, something else that is no fault of the node is in the way."""
 
 
 # Returns the text of verify-result.json, or raises NoAnswer or Busy. By the deadline it has left nothing behind.
