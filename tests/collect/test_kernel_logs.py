@@ -7,6 +7,7 @@ import random
 import pytest
 import tool_output as made
 from checked import checked, checked_nodes
+from support import SHARED, needs_shared
 from system_logs import (
     ADAPTER,
     AMD,
@@ -124,7 +125,8 @@ FAULTS = [
     ),
     (
         [
-            "NVRM: The NVIDIA GPU 0000:b3:00.0\n  NVRM: (PCI ID: 10de:2330) installed in this system has\n  NVRM: fallen off the bus"
+            "NVRM: The NVIDIA GPU 0000:b3:00.0\n  NVRM: (PCI ID: 10de:2330) installed in this system has"
+            "\n  NVRM: fallen off the bus"
         ],
         "fail",
         "gpu",
@@ -339,6 +341,16 @@ def test_pdsh_and_dshbak_output_of_a_tool_is_split(tmp_path):
     (tmp_path / "dshbak").write_text("".join(f"{banner}\n{host}\n{banner}\n{text}" for host, text in outputs.items()))
     for name in ("pdsh", "dshbak"):
         assert checked(tmp_path / name).verdicts.verdict == {"n1": "pass", "n2": "fail", "n3": "unknown"}
+
+
+@needs_shared
+def test_real_logs():
+    clean, flaps = (
+        SHARED / "data/more-tools/kernel" / name for name in ("dmesg-clean-boot.log", "syslog-ib-flaps.log")
+    )
+    assert verdict_of(findings_in(clean.read_text())) == "pass"
+    (warning,) = [finding for finding in findings_in(flaps.read_text()) if finding.severity != "info"]
+    assert (warning.severity, warning.part, warning.value) == ("warn", "nic", 6)
 
 
 def test_a_loose_syslog_belongs_to_the_host_in_its_lines(tmp_path):
