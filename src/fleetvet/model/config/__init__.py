@@ -110,7 +110,7 @@ class Config(Operation):
 def load_config(path: Path | None, **overrides: str | Sequence[str] | None) -> Config:
     """Relative paths in the file start at the file, and those in `overrides` at the current folder."""
     document = (read_yaml(path) if path else None) or {}
-    for section in ("verify", "slurm"):
+    for section in ("verify", "slurm", "kubernetes"):
         if isinstance(document, dict) and document.get(section, {}) is None:
             document[section] = {}  # an empty section asks for the defaults
     config = validated(Config, document, path)

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
-from fleetvet.model.config.types import FEW_NODES, Location, OneOrMore, Section, Words, from_the_file
+from fleetvet.model.config.types import FEW_NODES, Location, OneOrMore, Section, Share, Words, from_the_file
 from fleetvet.model.parts import Part
 from fleetvet.support.limits import DEFAULT_TOOL_DEADLINE
 from fleetvet.support.nodesets import expand, is_plain
@@ -77,7 +77,7 @@ class Verify(Section):
     bundles: list[PinnedBundle] = []
     soak: float = Field(default=0, ge=0, allow_inf_nan=False)
     nodes: Hosts = []  # none: the machine that runs the flow
-    launcher: Literal["prefect", "slurm", "ssh"] = "prefect"
+    launcher: Literal["prefect", "slurm", "kubernetes", "ssh"] = "prefect"
     python: Words = Field(default=["python3"], min_length=1)
     at_once: int = Field(default=32, ge=1, le=512)
     most_per_night: int | None = Field(default=None, ge=1)
@@ -100,8 +100,33 @@ class Schedule(Section):
     timezone: str = "UTC"
 
 
-class Slurm(Section):
+class Pool(Section):
+    nodes: Hosts = []  # none: all that the scheduler knows
+
+
+class Slurm(Pool):
     options: Words = []  # for srun
+
+
+class Kubernetes(Pool):
+    kubeconfig: Location | None = None  # None: kubectl's, else the pod's service account
+    context: str | None = None
+    namespace: str = Field(default="fleetvet", pattern=r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$")
+    image: str | None = None
+    gpu_resources: OneOrMore[str] = ["nvidia.com/gpu", "amd.com/gpu"]
+    leaf_labels: OneOrMore[str] = [
+        "fabric.topograph.run/tier-0",
+        "cloud.google.com/gce-topology-block",
+        "nvidia.com/gpu.clique",
+    ]
+    pod: dict[str, Any] = {}  # fields for the spec of a test's pod
+    container: dict[str, Any] = {}  # and for its container
+
+
+class Apply(Section):
+    automatic: bool = False  # the flows apply their verdicts themselves
+    most_out: Share = 0.1  # of a scheduler's nodes
+    max_age_hours: float = Field(default=36, gt=0, le=24 * 365)  # of a verdict that is acted on
 
 
 class Ssh(Section):
@@ -118,6 +143,8 @@ class Operation(Section):
     max_age_days: Days = 7
     keep_measurements_days: Days | None = None
     slurm: Slurm | None = None
+    kubernetes: Kubernetes | None = None
+    apply: Apply = Field(default_factory=Apply)
     ssh: Ssh = Field(default_factory=Ssh)
     dask: str | None = None  # a scheduler's address
     notify: OneOrMore[Annotated[str, Field(pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")]] = []  # blocks, as TYPE/NAME
@@ -133,3 +160,7 @@ class Operation(Section):
     @property
     def uses_slurm(self) -> bool:
         return self.slurm is not None or (self.verify is not None and self.verify.launcher == "slurm")
+
+    @property
+    def uses_kubernetes(self) -> bool:
+        return self.kubernetes is not None or (self.verify is not None and self.verify.launcher == "kubernetes")
