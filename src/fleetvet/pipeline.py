@@ -228,6 +228,7 @@ def advance(run: Run) -> None:
         attendance=run.attendance and run.attendance.of(verdicts.verdict),
         answer=Answer(run.change, verdicts, run.figures) if run.change else None,
         state_before=stored.state if stored else State(),
+        state=judged.state,
         withheld=judged.withheld,
         options=run.inputs.options,
     )

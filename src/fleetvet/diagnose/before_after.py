@@ -45,7 +45,7 @@ def diagnose_change(
     fleet: Fleet, peers: Fleet, before: Fleet, inputs: Inputs, past: Past, as_of: datetime
 ) -> tuple[Diagnosis, list[Figure]]:
     """Of the nodes in `fleet` alone: beside the stored evidence of their `peers`, and their own figures `before`."""
-    whole = diagnose(stacked(fleet, peers), inputs, past, as_of)
+    whole = diagnose(together := stacked(fleet, peers), inputs, past, as_of)
     figures = _figures_of(fleet, before, peers, whole.peer_group, inputs.meanings)
     own = [*_slower_than_before(figures, inputs.config.peers), *_changed_identities(fleet, before)]
     findings = [one for node in fleet.nodes for one in whole.verdicts.findings[node] if _was_asked_for(one, fleet)]
@@ -54,7 +54,8 @@ def diagnose_change(
     columns = {name: getattr(whole.scores, name)[kept] for name in ("node", "subject", "score", "track")}
     groups = {node: group for node, group in whole.peer_group.items() if node in fleet.row_of}
     scores = replace(whole.scores, **columns)
-    return replace(whole, verdicts=Verdicts.of(fleet.nodes, findings), scores=scores, peer_group=groups), figures
+    verdicts = Verdicts.of(fleet.nodes, findings)
+    return replace(whole, verdicts=verdicts, scores=scores, peer_group=groups, beside=(together, whole)), figures
 
 
 def _was_asked_for(finding: Finding, fleet: Fleet) -> bool:

@@ -58,6 +58,7 @@ class Diagnosis:
     # For the next baseline, by peer group: what each version loses, and who is behind a baseline that it inherited.
     losses_by_version: dict[str, dict[str, float]] = field(default_factory=dict)
     behind_inherited: Collection[str] = ()
+    beside: "tuple[Fleet, Diagnosis] | None" = None  # after a change: the nodes together with their stored peers
 
 
 def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagnosis:

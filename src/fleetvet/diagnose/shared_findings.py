@@ -12,6 +12,7 @@ from fleetvet.diagnose.peers.compare import Comparison
 from fleetvet.diagnose.peers.groups import Group
 from fleetvet.diagnose.peers.normal import as_share
 from fleetvet.diagnose.peers.shared_loss import SharedLoss
+from fleetvet.diagnose.shared_figures import with_figures
 from fleetvet.model.baseline import GroupBaseline, promotion_of
 from fleetvet.model.config import Peers
 from fleetvet.model.fleet import Fleet
@@ -74,7 +75,8 @@ def shared_findings(
         which, against, action = _words(first, group, fleet, can_promote)
         what = f"{as_share(loss):.1%} slower than {against} ({parts})"
         finding = partial(Finding, check=SHARED_LOSS, loss=float(as_share(loss)), action=action)
-        yield finding(node=None, severity="warn", message=f"{counted(len(rows), 'node')} {which} are {what}")
+        about_fleet = finding(node=None, severity="warn", message=f"{counted(len(rows), 'node')} {which} are {what}")
+        yield with_figures(about_fleet, found[0][0], first, fleet, baselines[group.name])
         excused = min(MOST_EXCUSED, LEVEL_EXCUSED * limits.fail_from) if first.cause == "level" else MOST_EXCUSED
         crippled = {row for shared, cohort in cohorts if as_share(shared.loss) >= excused for row in cohort}
         for row in rows:

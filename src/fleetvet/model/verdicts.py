@@ -52,8 +52,8 @@ class Verdicts:
     def headline(self) -> str:
         """Such as "3 of 128 nodes failed, 1 unknown, 124 pass"."""
         counts, total = Counter(self.verdict.values()), len(self.verdict)
-        parts = [f"{counts['fail']} of {counted(total, 'node')} failed"]
-        parts += [f"{counts[verdict]} {verdict}" for verdict in VERDICTS[1:] if counts[verdict]]
+        parts = [f"{counts['fail']:,} of {counted(total, 'node')} failed"]
+        parts += [f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS[1:] if counts[verdict]]
         if about_fleet := sum(verdict_of([finding]) != "pass" for finding in self.fleet_findings):
             parts.append(counted(about_fleet, "fleet finding"))
         return ", ".join(parts)

@@ -41,6 +41,7 @@ class Results:
     attendance: Attendance | None = None  # of a run that carries verdicts over
     answer: Answer | None = None  # of a run after a change
     state_before: State = field(default_factory=State)
+    state: State = field(default_factory=State)  # after this run
     withheld: list[str] = field(default_factory=list)  # failing nodes that stay off the drain list
     options: Sequence[str] = ()  # with which a command finds the fleet's configuration and store
 

@@ -16,10 +16,16 @@ def read_change(nodes: str, reason: str, part: Part, depth: Depth, changed_at: s
         names = reachable_nodes(nodes)
     except ValueError as error:
         raise InputError(f"nodes: {error}") from error
-    if not names or not reason.strip():
-        raise InputError("name the nodes that changed, and give a reason")
-    if (at := read_time(changed_at) or now) > now:
-        raise InputError(f"the change at {at.isoformat()} is in the future; a time without a zone is UTC")
+    if not names:
+        raise InputError("nodes: name the node that changed, or several as in gpu[001-004]")
+    if not reason.strip():
+        raise InputError("reason: say what was done, or give the ticket's number")
+    try:
+        at = read_time(changed_at.strip()) or now
+    except InputError as error:
+        raise InputError(f"changed_at: {error}") from error
+    if at > now:
+        raise InputError(f"changed_at: {at.isoformat()} is in the future; a time without a zone is UTC")
     return Event(names, reason.strip(), at, getuser(), "change", part=part, depth=depth)
 
 

@@ -66,7 +66,8 @@ def _modified(paths: Sequence[str]) -> list[float | None]:
 
 def _need_a_worker(client: Any, patience: float) -> None:
     try:
-        client.wait_for_workers(1, timeout=patience)
+        if not client.nthreads():  # an adaptive cluster starts a worker only when a task waits for one
+            client.submit(int, pure=False).result(timeout=patience)
     except TimeoutError as error:
         raise InputError(f"the Dask cluster at {client.scheduler.address} has no worker") from error
 

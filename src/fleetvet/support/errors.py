@@ -1,5 +1,6 @@
 """The one error that users are meant to see."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -20,8 +21,15 @@ def as_input_error(place: object) -> Iterator[None]:
 
 def suggest(word: str, known: Iterable[str], most: int = 1) -> str:
     """The end of a message about a mistyped name, or "" when nothing is near."""
-    nearest = get_close_matches(word, known, most, cutoff=0.5)
+    known, plain = list(known), _without_padding(word)
+    nearest = [name for name in known if _without_padding(name) == plain and name != word][:most]
+    nearest = nearest or get_close_matches(word, known, most, cutoff=0.5)
     return f"; did you mean {', '.join(nearest)}?" if nearest else ""
+
+
+def _without_padding(name: str) -> str:
+    """By its letters alone, n7 is as near to n17 as to N07."""
+    return re.sub(r"(?<![0-9])0+(?=[0-9])", "", name.lower())
 
 
 def cause_of(error: BaseException) -> str:

@@ -148,6 +148,7 @@ class Operation(Section):
     ssh: Ssh = Field(default_factory=Ssh)
     dask: str | None = None  # a scheduler's address
     notify: OneOrMore[Annotated[str, Field(pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")]] = []  # blocks, as TYPE/NAME
+    report_url: Annotated[str, Field(pattern=r"^https?://[^\s()<>]+$")] | None = None  # where OUT/reports is served
 
     @property
     def max_age(self) -> timedelta:
