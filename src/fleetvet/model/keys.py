@@ -18,7 +18,7 @@ INVENTORY = "inventory"  # taken once, at rest
 SENSORS = (MONITOR, INVENTORY)
 # Tools that report a node's state and test nothing. Each is also the name of its reader.
 KERNEL_LOG = "kernel-log"
-STATES = ("nvidia-smi", "rocm-smi", "amd-smi", "dcgm-exporter", "nvlink", KERNEL_LOG, "ibstat", "sysfs")
+STATES = ("nvidia-smi", "rocm-smi", "amd-smi", "dcgm-exporter", "dcgm-health", "nvlink", KERNEL_LOG, "ibstat", "sysfs")
 NCCL_GROUP = "nccl-group"  # runs over several nodes, whose figures belong to none of them
 TRACE = "trace"  # of a user's job, which no two nodes share
 
