@@ -3,8 +3,8 @@
 import gpu_forms as forms
 import pytest
 import tool_output as made
-from days import NODES, night, planned, results
 from engine import at
+from plain_nights import NODES, night, planned, results
 
 from fleetvet.model.verify_result import Output, Result
 from fleetvet.pipeline import execute
