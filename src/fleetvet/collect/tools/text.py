@@ -21,11 +21,13 @@ _UNINDENTED = re.compile(r"\n\S")
 _MOST_QUOTED = 200
 
 
+def without_colours(text: str) -> str:
+    return _COLOUR.sub("", text) if "\x1b" in text else text
+
+
 def clean(text: str) -> str:
     """Strip colours and prefixes. Even the first line follows a line feed, which is far quicker to find than `^`."""
-    text = "\n" + text
-    if "\x1b" in text:
-        text = _COLOUR.sub("", text)
+    text = "\n" + without_colours(text)
     # pdsh and clush put the host before every line.
     if (host := _HOST_PREFIX.match(text)) and 3 < text.count("\n") < 1.2 * text.count(host[0].rstrip()) + 1:
         text = text.replace(host[0], "\n")
