@@ -9,8 +9,8 @@ from fleetvet.collect.tools.parsed import RUN_AGAIN, Parsed
 from fleetvet.collect.tools.text import json_objects, line_with, slug
 
 TOOL = "fio"
-# These errors point to the job's set-up. Any other, such as EIO or a failed verification's EILSEQ, points to the disk.
-_SET_UP = (errno.EPERM, errno.ENOENT, errno.ENOMEM, errno.EACCES, errno.EBUSY, errno.EINVAL, errno.ENOSPC)
+# An I/O error, a failed verification, a medium error and a lost device. Any other error may be the job's set-up.
+_OF_THE_DISK = (errno.EIO, errno.EILSEQ, errno.ENODATA, errno.ENXIO, errno.ENODEV)
 
 
 def parse(text: str, _name: str) -> list[Parsed]:
@@ -28,7 +28,7 @@ def _read_report(report: dict[str, Any], text: str) -> Parsed:
         if code := int(job.get("error", 0)):
             cause = line_with(text, "err=") or os.strerror(code)
             message = f"fio's job {job['jobname']} ended with error {code}: {cause}"
-            if code in _SET_UP:
+            if code not in _OF_THE_DISK:
                 run.find("benchmark", "unknown", message, RUN_AGAIN, **place)
             else:
                 run.find("benchmark", "fail", message, "Check the disk's health, and replace it.", **place)

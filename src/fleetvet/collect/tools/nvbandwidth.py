@@ -5,6 +5,7 @@ from typing import Any
 
 from fleetvet.collect.tools.parsed import RUN_AGAIN, Parsed, parse_each
 from fleetvet.collect.tools.text import json_objects, line_at, line_with, quote, slug
+from fleetvet.model import catalogue
 from fleetvet.records import counted
 
 TOOL = "nvbandwidth"
@@ -13,9 +14,6 @@ _MATRIX = re.compile(r"\n(?! *\d)([^\n]*\((?:GB/s|ns)\)|Bisect[^\n]*) *\n[ \d]+\
 _DEVICE = re.compile(r"(?:\nDevice |\A)\d+: ([^\n(]*[^\n( ])")
 _ERROR = re.compile(r"\n *(?:ERROR\b|Error:|Not Found:|NVML_ERROR|ASSERT in|\[(?:CUDA_ERROR|cudaError))")
 _WRONG_COPY = "Invalid value when checking the pattern"
-_SET_UP = re.compile(
-    r"OUT_OF_MEMORY|MemoryAllocation|NO_DEVICE|DRIVER|InsufficientDriver|PTX|Arguments|[Nn]ot [Ff]ound"
-)
 _DIRECTION = re.compile(r"\b(?:Read[12]|Write[12]|Total)\b")
 
 
@@ -54,7 +52,7 @@ def _from_text(text: str) -> Parsed:
         unfinished |= not matrices and "Waiv" not in case
         for description, rows, test in matrices:
             _measure(run, test, description, [row.split()[1:] for row in rows.splitlines()])
-    if error := _ERROR.search(text):
+    for error in _ERROR.finditer(text):
         _error(run, line_at(text, error.start() + 1))
     # Early versions print their note first, and nothing at the end.
     closes = "NOTE: This tool" not in head and "NOTE: The reported" not in head and not re.match(r": v0\.[1-4]\b", head)
@@ -80,8 +78,11 @@ def _measure(run: Parsed, test: str, description: str, matrix: list[list[Any]]) 
 
 
 def _error(run: Parsed, line: str) -> None:
-    severity: Any = "unknown" if _SET_UP.search(line) else "fail"
-    run.find("benchmark", severity, f"nvbandwidth reported an error: {line}", RUN_AGAIN)
+    fault, message = catalogue.table("job").match(line), f"nvbandwidth reported an error: {line}"
+    if fault and fault.severity == "fail":
+        run.find("benchmark", "fail", message, fault.action)
+    else:
+        run.find("benchmark", "unknown", message, RUN_AGAIN)
 
 
 def _conclude(run: Parsed, waived: int) -> Parsed:
