@@ -60,7 +60,14 @@ def request_for(job: Job, settings: Verify) -> Request:
 
 def ask(command: Sequence[str], settings: Verify, job: Job, deadline: Deadline) -> str:
     """`command` starts the bare verifier on the job's node."""
-    output = output_of(command, deadline, remote.encode(request_for(job, settings), deadline.left))
+    return result_in(output_of(command, deadline, request_bytes(job, settings, deadline)))
+
+
+def request_bytes(job: Job, settings: Verify, deadline: Deadline) -> bytes:
+    return remote.encode(request_for(job, settings), deadline.left)
+
+
+def result_in(output: str) -> str:
     _, marked, result = output.rpartition(f"\n{remote.MARK}")
     if not marked:
         raise NoAnswer("the verifier ended without a result; a container needs standard input, as with docker run -i")
