@@ -369,6 +369,14 @@ def test_a_loose_syslog_belongs_to_the_host_in_its_lines(tmp_path):
             (f"gpu001{ending}", "gpu001")
             for ending in ("_burn_20270102_0304", "-dcgm-r3-2027-01-02", "_4711815", "_run2")
         ],
+        *[
+            (f"gpu001{ending}", "gpu001")
+            for ending in ("-burn-600s", "-dmesg-T", "-after-reboot", "-nvidia-bug-report", " (1)", " - Copy", "-xid79")
+        ],
+        *[
+            (f"{start}gpu001", "gpu001")
+            for start in ("dmesg_T_", "nccl_8gpu_", "hw-errors-", "burn-in-", "nvidia-smi-q-")
+        ],
         *[(f"{start}dgx-a100-07", "dgx-a100-07") for start in ("", "gpu-burn-", "20270102-dmesg.", "nccl_all_reduce_")],
         *[
             (name, name)

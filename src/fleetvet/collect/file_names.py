@@ -5,17 +5,22 @@ import re
 # kern.log.1, syslog.2, messages-20270102, dmesg.old
 _ROTATED = re.compile(r"(.*(?:\.log|syslog|messages|dmesg|kern))(?:\.([0-9]{1,3})|[.-](20[0-9-]{6,20})|\.old)")
 _NODE_LIKE = re.compile(r"[A-Za-z].*[0-9].*|[0-9]+(\.[0-9]+){3}")
+_TOOL = r"(?:[nr]ccl|nvbandwidth|dcgmi?|(?:gpu.?)?burn|perftest|fio|(?:nvidia|rocm|amd).?smi|dmesg|syslog|ibstat)"
 _WORD = (
-    r"(?:[nr]ccl|tests?|all.?(?:reduce|gather|to.?all)|reduce.?scatter|broadcast|send.?recv|perf|nvbandwidth"
-    r"|dcgmi?|diag|(?:r|level.?)[1-4]|exporter|(?:gpu.?)?burn(?:.?in)?|stress|soak|bench(?:mark)?|perftest"
-    r"|ib.(?:write|read|send|loopback)|bw|lat|fio|(?:nvidia|rocm|amd).?smi(?:.[qLx])?|smi|query|nvlink|status|health|check"
-    r"|dmesg|kern(?:el)?|syslog|messages|journal(?:ctl)?|xid|ibstat(?:us)?|results?|report|metrics|(?:std)?(?:out|err)|output"
-    r"|logs?|txt|mlx5_\d+|nvme\w+|(?:fp|tf|bf)(?:16|32|64)|(?:run|try|round)\d+|(?:slurm|job).?\d{4,}"
-    r"|20\d\d-?[01]\d-?[0-3]\d(?:[T_-]?\d\d(?:[:.-]?\d\d){1,2}Z?)?)"
+    r"(?:tests?|all.?(?:reduce|gather|to.?all)|reduce.?scatter|broadcast|send.?recv|perf|diag|(?:r|level.?)[1-4]"
+    r"|exporter|(?:gpu.?)?burn.?in|stress|soak|bench(?:mark)?|ib.(?:write|read|send|loopback)|bw|lat|ibstatus"
+    r"|(?:nvidia|rocm|amd).?smi.[qLx]|smi|query|nvlink|status|health|check|nvidia.bug.report|ecc|(?:hw.)?errors?"
+    r"|dmesg.T|kern(?:el)?|messages|journal(?:ctl)?|console|xid\d*|results?|report|metrics|(?:std)?(?:out|err)|output"
+    r"|logs?|txt|mlx5_\d+|nvme\w+|(?:fp|tf|bf)(?:16|32|64)|\d+gpus?|(?:run|try|round)\d+|(?:slurm|job).?\d{4,}"
+    r"|before|after|reboot|re(?:run|test)|copy|\(\d+\)"
+    r"|20\d\d-?[01]\d-?[0-3]\d(?:[T_-]?\d\d(?:[:.-]?\d\d){1,2}Z?)?"
+    rf"|{_TOOL})"
 )
 _LEADING = re.compile(rf"\A(?:{_WORD}(?:[-_. ]+|\Z))+", re.IGNORECASE)
-# No host's name has an underscore, so what follows one after the host's number is a word or a job's id.
-_TRAILING = re.compile(rf"[-_. ]+{_WORD}\Z|(?<=\d)_(?:[a-z]{{3,}}[a-z_-]*|\d{{5,}})\Z", re.IGNORECASE)
+# No host's name has an underscore or a tool's name after its number: what follows describes the file.
+_TRAILING = re.compile(
+    rf"[-_. ]+{_WORD}\Z|(?<=\d)(?:_[a-z]{{3,}}[a-z_-]*|_\d{{5,}}|[-_. ]{_TOOL}[-_. ].*)\Z", re.IGNORECASE
+)
 
 
 def is_node_like(name: str) -> bool:
