@@ -44,6 +44,7 @@ class Results:
     state: State = field(default_factory=State)  # after this run
     withheld: list[str] = field(default_factory=list)  # failing nodes that stay off the drain list
     options: Sequence[str] = ()  # with which a command finds the fleet's configuration and store
+    schedulers: dict[str, str] = field(default_factory=dict)  # by failing node, its scheduler's name where known
 
     @property
     def verdicts(self) -> Verdicts:

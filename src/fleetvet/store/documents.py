@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from fleetvet.model.actions import Actions
 from fleetvet.model.incidents import Event, Time
 from fleetvet.records import Finding
 
@@ -48,5 +49,5 @@ class Promotion(Struct):
 
 
 EVENTS = ("change", "clearance", "retirement", "release", "failure")  # each has a folder, named in the plural
-RECORDS: dict[str, type[Struct]] = {"baselines": Baseline, "promotions": Promotion}
+RECORDS: dict[str, type[Struct]] = {"baselines": Baseline, "promotions": Promotion, "actions": Actions}
 RECORDS |= {f"{kind}s": Event for kind in EVENTS}

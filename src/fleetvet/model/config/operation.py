@@ -2,7 +2,7 @@
 
 from collections import Counter
 from datetime import timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
@@ -113,20 +113,18 @@ class Kubernetes(Pool):
     context: str | None = None
     namespace: str = Field(default="fleetvet", pattern=r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$")
     image: str | None = None
-    gpu_resources: OneOrMore[str] = ["nvidia.com/gpu", "amd.com/gpu"]
+    gpu_resources: OneOrMore[str] = ["nvidia.com/gpu*", "nvidia.com/mig-*", "amd.com/gpu"]
     leaf_labels: OneOrMore[str] = [
         "fabric.topograph.run/tier-0",
         "cloud.google.com/gce-topology-block",
         "nvidia.com/gpu.clique",
     ]
-    pod: dict[str, Any] = {}  # fields for the spec of a test's pod
-    container: dict[str, Any] = {}  # and for its container
+    pod: Location | None = None  # a Pod's manifest, to which a test adds its own fields
 
 
 class Apply(Section):
     automatic: bool = False  # the flows apply their verdicts themselves
-    most_out: Share = 0.1  # of a scheduler's nodes
-    max_age_hours: float = Field(default=36, gt=0, le=24 * 365)  # of a verdict that is acted on
+    most_out: Share | None = None  # of a scheduler's nodes; nodes/cap.py has the default
 
 
 class Ssh(Section):
