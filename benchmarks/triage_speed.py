@@ -39,6 +39,16 @@ def handled_errors(number: int) -> list[str]:
     return [*(line for lines in errors for line in lines), *JOB.progress(10, 10 * number)]
 
 
+def warnings(number: int) -> list[str]:
+    """Harmless lines that are full of the words of errors."""
+    texts = (
+        "FutureWarning: this call is deprecated, and will be an error in the next version; see line {}",
+        "INFO checkpoint: process {} wrote to host memory, with no Errors or Exceptions; the kernel launch was timed",
+        "NCCL INFO Channel 00/0 : 3[3] -> 4[4] via P2P/CUMEM, connection {} to the peer device",
+    )
+    return [line for rank in JOB.ranks for line in JOB.of_node(rank, texts[rank % 3].format(number + rank))]
+
+
 def write(path: Path, filler: Filler, size: int) -> None:
     """The culprit's error lies among the 2,040 time-outs at the end."""
     first, *others = JOB.dies_of(CULPRIT, ECC)
@@ -57,7 +67,7 @@ def main() -> None:
     parser.add_argument("--megabytes", type=int, default=1000)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    for filler in (progress, collectives, handled_errors):
+    for filler in (progress, collectives, warnings, handled_errors):
         with tempfile.TemporaryDirectory() as folder:
             write(path := Path(folder, "job.out"), filler, options.megabytes * 10**6)
             commands = {"grep -c error": ["grep", "-c", "error", path], "fleetvet triage": [FLEETVET, "triage", path]}

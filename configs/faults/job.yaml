@@ -183,7 +183,7 @@
       sign: NET/IB*Got completion
     - name: peer_gone
       means: a peer that ended or cannot be reached
-      sign: [remote process exited, ncclRemoteError, Connection closed by remote peer, Connection closed by peer, Connection reset by peer, NCCL communicator was aborted, socketStartConnect*failed, socketPollConnect*Connection refused, Gloo connectFullMesh failed]
+      sign: [remote process exited, ncclRemoteError, Connection closed by remote peer, Connection closed by peer, Connection reset by peer, NCCL communicator was aborted, socketStartConnect*failed, socketPollConnect*Connection refused, Gloo connectFullMesh failed, gloo/transport/tcp/pair.cc, Application timeout caused pair closure, Horovod has been shut down, successfully reached monitoredBarrier]
     - name: collective_timeout
       means: a time-out while waiting for other ranks
       sign: [collective operation timeout, Timed out waiting*operation to complete, ncclTimeout, Test timeout, wait timeout after, Timed out after*waiting for clients, Timed out initializing process group, Socket Timeout]

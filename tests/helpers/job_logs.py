@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 ECC = "RuntimeError: CUDA error: uncorrectable ECC error encountered"
+BROKE_OFF = "RuntimeError: CUDA error: unspecified launch failure"
+TIME_LIMIT = "slurmstepd: error: *** JOB 7 ON gpu001 CANCELLED AT 2026-03-01T04:00:00 DUE TO TIME LIMIT ***"
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,8 @@ class Job:
             for step in range(first, first + steps)
             for line in self.of_node(
                 0,
-                f"[2026-03-01 02:00:00] iteration {step:8} | lm loss: {9 / (step + 1):.6E} | grad norm: {step % 977 / 99:.3f} | nan iterations: 0",
+                f"[2026-03-01 02:00:00] iteration {step:8} | lm loss: {9 / (step + 1):.6E} | "
+                f"grad norm: {step % 977 / 99:.3f} | nan iterations: 0",
             )
         ]
 
@@ -63,12 +66,13 @@ class Job:
     def times_out(self, rank, operation="ALLREDUCE", clock="03:10:00"):
         prefix = f"[rank{rank}]:[E301 {clock}.512781555 ProcessGroupNCCL.cpp:616]"
         work = f"WorkNCCL(SeqNum=7753, OpType={operation}, NumelIn=4096, NumelOut=4096, Timeout(ms)=600000)"
-        message = f"[Rank {rank}] Watchdog caught collective operation timeout: {work} ran for 600{rank % 999:03} milliseconds"
+        message = f"[Rank {rank}] Watchdog caught collective operation timeout: {work} ran for 600{rank % 999:03} ms"
         return self.of_node(
             rank,
             f"{prefix} {message}",
             "terminate called after throwing an instance of 'c10::DistBackendError'",
-            f"  what():  [PG ID 0 PG GUID 0(default_pg) Rank {rank}] Process group watchdog thread terminated with exception: {message}",
+            f"  what():  [PG ID 0 PG GUID 0(default_pg) Rank {rank}] "
+            f"Process group watchdog thread terminated with exception: {message}",
             *(
                 f"frame #{frame}: c10::Error::Error(c10::SourceLocation, std::string) + 0x96 (in libc10.so)"
                 for frame in range(6)
@@ -77,9 +81,10 @@ class Job:
 
     def torchrun_report(self, rank, status):
         local = rank % self.per_node
-        return self.of_node(
+        report = self.of_node(
             rank,
-            f"E0301 03:10:05.075000 77 api.py:869] failed (exitcode: {status}) local_rank: {local} (pid: {9000 + rank}) of binary: python",
+            f"E0301 03:10:05.075000 77 api.py:869] failed (exitcode: {status}) "
+            f"local_rank: {local} (pid: {9000 + rank}) of binary: python",
             "torch.distributed.elastic.multiprocessing.errors.ChildFailedError: ",
             "Root Cause (first observed failure):",
             "[0]:",
@@ -87,7 +92,8 @@ class Job:
             f"  host      : {self.host(rank)}",
             f"  rank      : {rank} (local_rank: {local})",
             f"  exitcode  : {status} (pid: {9000 + rank})",
-        ) + [f"srun: error: {self.host(rank)}: task {rank // self.per_node}: Exited with exit code 1"]
+        )
+        return [*report, f"srun: error: {self.host(rank)}: task {rank // self.per_node}: Exited with exit code 1"]
 
     def others_time_out(self, *spared):
         """By node, the lines of those that have none of the spared ranks."""

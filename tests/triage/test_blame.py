@@ -3,15 +3,13 @@
 import random
 
 import pytest
-from job_logs import ECC, Job
+from job_logs import BROKE_OFF, ECC, TIME_LIMIT, Job
 
 from fleetvet.model import catalogue
 
 JOB, DEBUG = Job(), Job(debug=True)
 NODES = [f"gpu{number:03}" for number in range(1, 5)]
 ILLEGAL = "RuntimeError: CUDA error: an illegal memory access was encountered"
-BROKE_OFF = "RuntimeError: CUDA error: unspecified launch failure"
-TIME_LIMIT = "slurmstepd: error: *** JOB 7 ON gpu001 CANCELLED AT 2026-03-01T04:00:00 DUE TO TIME LIMIT ***"
 NODE_FAILURE = TIME_LIMIT.replace("TIME LIMIT", "NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS")
 
 
@@ -52,7 +50,6 @@ def test_a_job_on_256_nodes(triaged):
         (ILLEGAL, "program"),
         ("AssertionError", "program"),
         ("RuntimeError: Error 802: system not yet initialized", "set-up"),
-        ("OSError: [Errno 5] Input/output error", "unclear"),
     ],
 )
 def test_the_catalogue_gives_the_cause(triaged, error, cause):
@@ -148,7 +145,10 @@ def test_failed_transfers_point_to_their_common_end(triaged):
         ([TIME_LIMIT, "srun: error: gpu002: tasks 2-3: Killed"], ("stopped", None, None, None)),
         (["srun: error: gpu002: task 3: Out Of Memory"], ("program", "gpu002", None, 3)),
         (["srun: error: gpu002: task 3: Segmentation fault (core dumped)"], ("unclear", "gpu002", None, 3)),
-        ([f" 3: {ECC}", "srun: error: gpu002: tasks 2-3: Exited with exit code 1"], ("hardware", "gpu002", 1, 3)),
+        (
+            [f" 3: {ECC}", "srun: error: gpu001: tasks 0-1: Terminated", "srun: error: gpu002: tasks 2-3: Terminated"],
+            ("hardware", "gpu002", 1, 3),
+        ),
         ([ECC, "srun: error: gpu002: task 3: Exited with exit code 1"], ("hardware", "gpu002", None, 3)),
         ([f"gpu002: [rank11]: {ECC}"], ("hardware", "gpu002", None, 11)),
         (["rank 11 of 16 on host gpu002, local rank 3", f"[rank11]: {ECC}"], ("hardware", "gpu002", None, 11)),

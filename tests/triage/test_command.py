@@ -153,7 +153,7 @@ def test_a_job_that_slurm_has_forgotten(tmp_path, slurm):
     done = fleetvet("triage", "999", env=slurm, cwd=tmp_path)
     assert (done.returncode, "Slurm does not know job 999" in done.stderr) == (2, True)
     (tmp_path / "slurm-999.out").write_text(f"[rank3]: {ECC}\n")
-    row = f"n[1-2]|FAILED|2026-03-01T02:00:00|999|user|{tmp_path}"
+    row = f"n[1-2]|FAILED|2026-03-01T02:00:00|999|user|cpu=4,gres/gpu=4|{tmp_path}"
     (tmp_path / "sacct").write_text(f"#!/bin/sh\ncase $* in *StdOut*) exit 1;; esac\necho '{row}'\n")
     (tmp_path / "sacct").chmod(0o755)
     found = triage("999", env=slurm | {"PATH": f"{tmp_path}:{slurm['PATH']}"})

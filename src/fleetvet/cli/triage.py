@@ -2,7 +2,6 @@
 
 import json
 import os
-from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -35,7 +34,8 @@ def triage(
     The exit status is 1 if the hardware or a node's set-up is, or may be, at fault.
     """
     from fleetvet.model import catalogue
-    from fleetvet.triage import answer as answering
+    from fleetvet.triage import context
+    from fleetvet.triage.answer import read_job
     from fleetvet.triage.slurm_job import JOB_ID, ask_slurm
     from fleetvet.triage.telling import as_json as document_of
     from fleetvet.triage.telling import lines_of
@@ -52,18 +52,21 @@ def triage(
     slurm_job = ask_slurm(job) if job else None
     with catalogue.extended(settings.faults if settings else {}):
         sources = sources or (slurm_job.logs if slurm_job else [])
-        answer = answering.read_job(sources, slurm_job, names_in(nodes) if nodes else (), ranks_per_node)
+        answer = read_job(sources, slurm_job, names_in(nodes) if nodes else (), ranks_per_node)
         if slurm_job:
-            answering.add_slurm_states(answer)
+            context.add_slurm_states(answer)
             if not sources:
                 answer.notes.append(f"Its log is not at {slurm_job.expected_log}; give it after the job's id.")
         if store or settings or os.path.exists("fleetvet-store"):
             from fleetvet.store.store import NoStore
 
-            with suppress(*[NoStore] * (not store)):  # a store that was not asked for need not exist
-                answering.add_stored(answer, open_store(config, store))
+            try:
+                context.add_stored(answer, open_store(config, store))
+            except NoStore:
+                if store:  # one that was not asked for need not exist
+                    raise
         if look and settings:
-            answering.add_look(answer, settings)
+            context.add_look(answer, settings)
     if as_json:
         print(json.dumps(document_of(answer), default=lambda moment: moment.isoformat()))
     else:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from fleetvet.model.catalogue import Fault
 from fleetvet.triage.origins import Origin, Stamp, stamp_of
-from fleetvet.triage.ranks import Announcement, Place, Position, Sightings
+from fleetvet.triage.sightings import Announcement, Place, Position, Sightings
 
 Kind = Literal[
     "error",
@@ -16,11 +16,13 @@ Kind = Literal[
     "stuck",  # a process that a watchdog or its peers named
     "node lost",
     "out of memory",
-    "stopped",  # by the scheduler or a person
+    "cancelled",  # the whole job, by the scheduler
+    "stopped",  # a step or a process, by a signal; a launcher also does that when a rank has failed
 ]
 
 FEWEST_STEPS = 3  # lines of progress that show that the job went on
-_COLLECTIVE = re.compile(r"SeqNum=([0-9]+), OpType=(\w+)(?:, NumelIn=([0-9]+))?")
+MOST_KEPT = 500  # characters of a line
+_COLLECTIVE = re.compile(r"SeqNum=([0-9]{1,18}), OpType=(\w+)(?:, NumelIn=([0-9]+))?")
 
 
 class Event(NamedTuple):
@@ -35,14 +37,18 @@ class Event(NamedTuple):
     peer: str | None = None  # the other end's address or name
 
     @property
+    def is_hardware(self) -> bool:
+        return bool(self.fault and self.fault.cause == "hardware")
+
+    @property
     def stamp(self) -> Stamp | None:
         return stamp_of(self.text)
 
     @property
-    def collective(self) -> tuple[str, str, str] | None:
+    def collective(self) -> tuple[int, str, str] | None:
         """The number, operation and size of the one that timed out."""
         found = _COLLECTIVE.search(self.text)
-        return (found[1], found[2], found[3] or "") if found else None
+        return (int(found[1]), found[2], found[3] or "") if found else None
 
 
 @dataclass
@@ -50,6 +56,7 @@ class JobLog:
     events: list[Event] = field(default_factory=list)
     seen: Sightings = field(default_factory=Sightings)
     last_episodes: dict[int, int] = field(default_factory=dict)  # by file: that in which it ended
+    trailing: set[tuple[int, int]] = field(default_factory=set)  # files and episodes with errors after that
 
 
 @dataclass
@@ -63,10 +70,12 @@ class Cursor:
     episode: int = 0
     steps: int = 0  # lines of progress since the last event
     failures: dict[object, dict[str, str]] = field(default_factory=dict)  # by writer, torchrun's report so far
+    relayed_from: str | None = None  # the host of the traceback that Ray is quoting
+    closed: set[str] = field(default_factory=set)  # the ids of the processes that torchrun itself ended
 
     def event(self, kind: Kind) -> Event:
         self.episode, self.steps = self.episode + (self.steps >= FEWEST_STEPS), 0
-        return Event(kind, self.at, self.episode, self.text, self.origin)
+        return Event(kind, self.at, self.episode, self.text[:MOST_KEPT], self.origin)
 
     def add(self, kind: Kind, origin: Origin, status: int = 0) -> None:
         """For a launcher's line, which is about another process than the one that wrote it."""

@@ -1,14 +1,17 @@
-"""The lines in which NCCL, torchrun, Slurm, mpirun and DeepSpeed say where a process ran and how it ended."""
+"""The lines in which NCCL, torchrun, Slurm, mpirun, DeepSpeed and Ray say where a process ran and how it ended."""
 
 import re
 import signal
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from fleetvet.model import catalogue
+from fleetvet.support.errors import InputError
+from fleetvet.support.nodesets import expand
 from fleetvet.triage.events import Cursor
 from fleetvet.triage.origins import HOST, Origin
-from fleetvet.triage.ranks import Place
+from fleetvet.triage.sightings import Place
 
 Found = re.Match[str]
 
@@ -50,8 +53,15 @@ def _torchrun_field(cursor: Cursor, found: Found) -> None:
         place = Place(fields.get("host"), int(fields["rank"]), int(fields["local_rank"]))
         seen.reported[int(fields["rank"])].append((cursor.at, place))
         # It ends the others with SIGTERM, and with SIGKILL those that hang.
+        status, is_closed = int(fields["status"]), fields["pid"] in cursor.closed
+        is_terminated = status == -signal.SIGTERM
+        is_own = not (is_closed and is_terminated) if "root" in fields else not (is_closed or is_terminated)
         origin = Origin(place.rank, place.local_rank, cursor.origin.task, place.host)
-        cursor.add("exit" if "root" in fields else "aftermath", origin, int(fields["status"]))
+        cursor.add("exit" if is_own else "aftermath", origin, status)
+
+
+def _torchrun_closes(cursor: Cursor, found: Found) -> None:
+    cursor.closed.add(found[1])
 
 
 def _torchrun_exit(cursor: Cursor, found: Found) -> None:
@@ -83,6 +93,36 @@ def _mpirun_exit(cursor: Cursor, found: Found) -> None:
     cursor.add("exit", Origin(int(found[1]), host=found[2]), -int(found[3]) if found[3] else 1)
 
 
+def _mpirun_first(cursor: Cursor, found: Found) -> None:
+    cursor.add("exit", Origin(int(found[1] or found[2])), 1)
+
+
+def _shell_exit(cursor: Cursor, found: Found) -> None:
+    cursor.add("exit", cursor.origin, -_SIGNALS[found[1]])
+
+
+def _ucx_signal(cursor: Cursor, found: Found) -> None:
+    cursor.add("exit", cursor.origin._replace(host=found[1]), -int(found[2]))
+
+
+def _ray_task(cursor: Cursor, found: Found) -> None:
+    cursor.relayed_from = found[1]
+
+
+def _ray_worker_died(cursor: Cursor, found: Found) -> None:
+    """Ray does not learn the signal, and names SIGKILL as the likeliest."""
+    cursor.add("exit", Origin(host=found[1]), -signal.SIGKILL)
+
+
+def _slurm_nodes(cursor: Cursor, found: Found) -> None:
+    with suppress(InputError, ValueError):
+        cursor.log.seen.nodes = expand(found[1])
+
+
+def _deepspeed_nodes(cursor: Cursor, found: Found) -> None:
+    cursor.log.seen.nodes = re.findall(rf"'({HOST})': ", found[1])
+
+
 def _deepspeed_exit(cursor: Cursor, found: Found) -> None:
     cursor.add("exit", cursor.origin, int(found[1]))  # the command that it prints is not that of the rank that failed
 
@@ -100,7 +140,13 @@ def _xid(cursor: Cursor, found: Found) -> None:
     """An epilog may add the kernel's log to the job's. A program tells of the Xids that it causes by itself."""
     fault = catalogue.table("xid").by_code(int(found[1]), cursor.text)
     if fault and fault.cause == "hardware":
-        cursor.log.events.append(cursor.event("error")._replace(fault=fault))
+        announced = (one.place for one in reversed(cursor.log.seen.announced) if one.place.host == cursor.origin.host)
+        gpu = next((place.gpu for place in announced if place.pci_address and place.pci_address in cursor.text), None)
+        cursor.log.events.append(cursor.event("error")._replace(fault=fault, origin=cursor.origin._replace(gpu=gpu)))
+
+
+def _cancelled(cursor: Cursor, _found: Found) -> None:
+    cursor.add("cancelled", Origin())
 
 
 def _stopped(cursor: Cursor, _found: Found) -> None:
@@ -132,15 +178,28 @@ RULES = [
         ("first observed failure", r"(?P<root>Root Cause)", _torchrun_field),
         ("  host      : ", rf"host +: (?P<host>{HOST})", _torchrun_field),
         ("  rank      : ", rf"rank +: (?P<rank>{_NUMBER}) \(local_rank: (?P<local_rank>{_NUMBER})", _torchrun_field),
-        ("  exitcode  : ", rf"exitcode +: (?P<status>{_STATUS})", _torchrun_field),
+        ("  exitcode  : ", rf"exitcode +: (?P<status>{_STATUS})(?: \(pid: )?(?P<pid>[0-9]*)", _torchrun_field),
         ("failed (exitcode: ", rf"exitcode: ({_STATUS})\) local_rank: ({_NUMBER})", _torchrun_exit),
+        (" closing signal SIG", "Sending process ([0-9]+)", _torchrun_closes),
+        ("SignalException: ", "got signal", _stopped),
+        ("NODELIST", r"SLURM_(?:JOB_)?NODELIST ?[=:] ?['\"]?([\w.,\[\]-]+)", _slurm_nodes),
+        ("WORLD INFO DICT", r"DICT: (.*)", _deepspeed_nodes),
         ("Node failure on", rf"Node failure on ({HOST})", _node_lost),
         ("DUE TO NODE FAIL", "CANCELLED", _node_lost),
         ("Remote daemon: ", rf"on node ({HOST})", _node_lost),
         ("srun: error: ", rf"srun: error: ({HOST}): tasks? ([0-9][0-9,-]*): (.*\S)", _srun_exit),
         ("oom-kill event", rf"(?:slurmstepd-({HOST}): )?error: Detected", _out_of_memory),
         ("oom_kill event", rf"(?:slurmstepd-({HOST}): )?error: Detected", _out_of_memory),
-        (" CANCELLED AT ", r"\*\*\* (?:JOB|STEP) ", _stopped),
+        (" CANCELLED AT ", r"\*\*\* JOB |DUE TO (?:TIME LIMIT|PREEMPTION)", _cancelled),
+        (" CANCELLED AT ", r"\*\*\* STEP ", _stopped),
+        ("  Process name: ", rf"\[\[[0-9]+,[0-9]+\],({_NUMBER})\]|\[prterun\S*,({_NUMBER})\]", _mpirun_first),
+        *(
+            (f" {name}  ", rf": line [0-9]+: +[0-9]+ ({name})", _shell_exit)
+            for name in ("Killed", "Segmentation fault", "Bus error", "Aborted")
+        ),
+        ("Caught signal ", rf"\[({HOST}):[0-9: ]+\] Caught signal ([0-9]{{1,2}})", _ucx_signal),
+        ("ray::", rf"ray::\S+ \(pid=[0-9]+, ip=({HOST})", _ray_task),
+        ("SYSTEM_ERROR", rf"Worker IP address: ({HOST})", _ray_worker_died),
         (
             "process rank ",
             rf"rank ({_NUMBER}) with PID [0-9]+ on node ({HOST}) exit(?:ed on signal ({_NUMBER})|ing)",
@@ -149,6 +208,7 @@ RULES = [
         ("exits with return code", rf"return code = ({_STATUS})", _deepspeed_exit),
         ("NVRM: Xid ", r"Xid \([^)]*\): ([0-9]{1,4})", _xid),
         ("watchdog got stuck", "stuck for", _stuck),
+        ("[missing ranks: ", r"missing ranks: ([0-9, ]+)", _missed_barrier),
         ("to pass monitoredBarrier", r"Ranks? ([0-9, ]+) failed to pass", _missed_barrier),
     ]
 ]

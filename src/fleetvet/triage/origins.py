@@ -7,13 +7,24 @@ Stamp = tuple[int, ...]  # month, day, hour, minute and second, since PyTorch pr
 
 HOST = r"[A-Za-z0-9][\w.-]{0,252}"
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_LABEL = re.compile(r"(?:\[?[0-9]{4}-[0-9-]{5}[T ][0-9:.]+Z?\]? )? *([0-9]{1,6}): |\[[^\]]*,([0-9]{1,6})\]<std")
-_HOST_PREFIX = re.compile(r"(?!.*(?:Error|Exception|[#\s]))(?=[A-Za-z].*[0-9]|[0-9]+\.[0-9]+\.)[\w.-]+")  # pdsh's
-_RANK = re.compile(r"\[rank ?([0-9]{1,6})\]")
+_TIME = r"(?:\[?[0-9]{4}-[0-9-]{5}[T ][0-9:.,+-]+Z?\]? +)?"
+_LABEL = re.compile(rf"{_TIME} *(?:([0-9]{{1,6}}): |\[(?:[^\]]*,)?([0-9]{{1,6}})\]<std)")
+# A name counts as a host's if it has a digit, and is not one of the words that programs number.
+_NAME = (
+    r"(?!(?i:rank|python|step|epoch|iter|mlx|cuda|default|trainer|tp|pp|dp)[_-]?[0-9])(?![\w.-]*(?:Error|Exception))"
+)
+_NUMBERED = rf"{_NAME}(?=[A-Za-z][\w.-]*[0-9]|[0-9]+\.[0-9]+\.[0-9]+\.){HOST}"
+_HOST_PREFIX = re.compile(
+    rf"{_TIME}(?: *[0-9]{{1,6}}: )?(?:({_NUMBERED})(?:: | \[rank)|\[({_NUMBERED})(?::[0-9]+)?\](?!:)"  # pdsh, Open MPI
+    rf"|{_NAME}([a-z][\w.-]*): \[(?:rank[0-9]|20[0-9]{{2}}-)"  # pdsh, with any name
+    rf"|\[pod/({HOST})/|\([^()]*pid=[0-9]+, ip=({HOST})\)"  # kubectl logs --prefix, Ray
+    rf"|(?:[A-Z][a-z]{{2}} [ 0-9:]{{11}} )?({HOST}) kernel: )"
+)
+_RANK = re.compile(r"\[rank:? ?([0-9]{1,6})\]")
 # In any other group, PyTorch prints the rank within that group.
 _RANK_IN_WORLD = re.compile(r"\[(?:PG (?:ID )?0 [^\]]{0,60}?)?Rank ([0-9]{1,6})\]")
 _LOCAL_RANK = re.compile(r"\[(?:default|trainer|worker)([0-9]{1,2})\]:")
-_NCCL = re.compile(rf"(?<![\w.-])({HOST}):([0-9]+):[0-9]+ \[([0-9]{{1,2}})\] ")
+_NCCL = re.compile(rf"(?<![\w.-])({HOST}):([0-9]{{1,10}}):[0-9]+ \[([0-9]{{1,2}})\] ")
 _NCCL_TESTS = re.compile(rf"(?<![\w.-])({HOST})(?:: Test (?:CUDA|NCCL) failure| pid [0-9]+: Test failure)")
 _GPU = re.compile(r"GPU ([0-9]{1,2})(?: has a total|;)|\b(?:on device |cuda:)([0-9]{1,2})\b")
 _STAMP = re.compile(
@@ -38,8 +49,8 @@ def origin_of(text: str) -> Origin:
     label, nccl = _LABEL.match(text), _NCCL.search(text) if "NCCL " in text and "] " in text else None
     ranks = _RANK.findall(text) or _RANK_IN_WORLD.findall(text)
     local, gpu = _LOCAL_RANK.search(text, 0, 80), _GPU.search(text) if "GPU " in text or "cuda:" in text else None
-    prefix, has_prefix, _ = text[:80].partition(": ")
-    host = prefix if has_prefix and _HOST_PREFIX.fullmatch(prefix) else None
+    prefix = _HOST_PREFIX.match(text)
+    host = prefix[prefix.lastindex or 0] if prefix else None
     if "Test " in text and (tests := _NCCL_TESTS.search(text)):
         host = tests[1]
     return Origin(

@@ -8,8 +8,8 @@ from fleetvet.model.catalogue import Fault
 from fleetvet.triage.events import FEWEST_STEPS, Cursor, JobLog, Kind
 from fleetvet.triage.launchers import RULES
 from fleetvet.triage.origins import HOST, Origin, origin_of, without_colours
-from fleetvet.triage.ranks import Place
 from fleetvet.triage.search import Line, Search
+from fleetvet.triage.sightings import Place
 
 Meaning = tuple[Kind, Fault | None, str]  # with the exception's class
 
@@ -19,8 +19,9 @@ _EXCEPTION = re.compile(
     r"(?:^|[\]:)>] ?|[0-9] )((?:[a-z_][\w.]*\.)?[A-Z]?\w*(?:Error|Exception|Interrupt|StopIteration))(?:: |$)"
 )
 _HARMLESS = re.compile(
-    r"Warning|WARNING|NCCL INFO|[Rr]etrying|Exception ignored|(?:^|: )    "
-)  # or a traceback's source
+    r"Warning|WARNING|\b(?:INFO|DEBUG)\b|\b[WI][0-9]{3,4} [0-9]{2}:|[Rr]etrying|[Ss]kipping|Exception ignored"
+)
+_QUOTED = re.compile(r"(?:^|: )(?:    |│|\++ )")  # a traceback's source, or a shell's trace
 _AFTERMATH = re.compile(
     r"ChildFailedError|SignalException|Rendezvous\w+Error|TCPStore|DistNetworkError|BrokenPipeError|CalledProcessError"
     r"|Process(?:Raised|Exited)Exception|EOFError|is killed by signal: Terminated"
@@ -29,23 +30,24 @@ _DUMP_SIGNAL = re.compile(r"Last enqueued NCCL work: (-?[0-9]+), last completed 
 _PEER = re.compile(rf"(?:from|by remote) peer ({HOST}|[0-9a-f:]+)(?:%\w+)?<|by peer \[([0-9a-f.:]+)\]")
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 _OWN_RANK = re.compile(r"(?<![a-z_-])(?<!local )(?<!node )(?:global[ _])?rank[ =:]+([0-9]{1,6})\b", re.IGNORECASE)
-_OWN_HOST = re.compile(rf"(?:\bhost(?:name)?[=:] ?|\bhostname | on (?:host|node) )({HOST})", re.IGNORECASE)
+_OWN_HOST = re.compile(
+    rf"(?:\b(?:host(?:name)?|node)[=:] ?|\bhostname | on (?:host|node) )(?![0-9]+\b(?!\.))({HOST})", re.IGNORECASE
+)
 _OWN_SIZE = re.compile(r"world[ _]?size[ =:]+([0-9]{1,6})\b|rank[ =:]+[0-9]+ ?(?:/|of) ?([0-9]{1,6})\b", re.IGNORECASE)
 
 
 def new_search() -> Search:
     signs = {max(sign, key=len) for fault in catalogue.table("job").faults for sign in fault.signs}
     classes = ("Error", "Exception", "Interrupt", "StopIteration")
-    # A phrase of under 7 bytes costs a pass over the log, so a bare AssertionError is found by its "nError".
-    raised = [f"{name}: " for name in classes] + [
-        f"{name}{end}" for name in ("nError", "dError", "yError", *classes[1:]) for end in "\r\n"
-    ]
+    raised = [f"{name}{end}" for name in classes for end in (": ", "\r", "\n", "\x1b")]
     phrases = [*sorted(signs), *raised, "dump signal due to", *(rule.phrase for rule in RULES)]
-    return Search(list(dict.fromkeys(phrases)), early=["host=", "hostname", " on host ", " on node "])
+    return Search(
+        list(dict.fromkeys(phrases)), early=["host=", "host: ", "Host: ", "node=", "hostname", " on host ", " on node "]
+    )
 
 
 def read_lines(
-    log: JobLog, file: int, lines: Iterable[Line], from_path: Origin, meanings: dict[str, Meaning | None]
+    log: JobLog, file: int, lines: Iterable[Line], from_path: Origin, meanings: dict[int, Meaning | None]
 ) -> None:
     """Adds a file's events to `log`. `meanings` is a cache: thousands of ranks print one line with other numbers."""
     cursor, first = Cursor(log, (file, 0)), len(log.events)
@@ -60,14 +62,16 @@ def read_lines(
             cursor.origin = origin._replace(
                 **{name: own for name, own in defaults.items() if getattr(origin, name) is None}
             )
-        _read_line(cursor, meanings)
+        _read_line(cursor, line.before, meanings)
     if own := log.events[first:]:
         went_on = cursor.steps >= FEWEST_STEPS and cursor.at[1] - own[-1].at[1] > _MOST_BUFFERED_LINES
         endings = (event.episode for event in own if event.kind != "error")
         log.last_episodes[file] = max(endings, default=cursor.episode + went_on)
+        if not went_on and own[-1].kind == "error":  # it may have been the end, though no launcher said so
+            log.trailing.add((file, cursor.episode))
 
 
-def _read_line(cursor: Cursor, meanings: dict[str, Meaning | None]) -> None:
+def _read_line(cursor: Cursor, before: bytes, meanings: dict[int, Meaning | None]) -> None:
     text, seen = cursor.text, cursor.log.seen
     seen.note(cursor.origin, cursor.at[0])
     seen.has_gpus = seen.has_gpus or "NCCL" in text or "CUDA" in text or "HIP " in text
@@ -82,26 +86,43 @@ def _read_line(cursor: Cursor, meanings: dict[str, Meaning | None]) -> None:
                 cursor.event("waited")._replace(fault=catalogue.table("job")["collective_timeout"])
             )
         return
-    if (shape := text.translate(_NO_DIGITS)) not in meanings:
+    if (shape := hash(text.translate(_NO_DIGITS))) not in meanings:
         meanings[shape] = _meaning(text, catalogue.table("job").match(text))
     if meaning := meanings[shape]:
         kind, fault, exception = meaning
+        if not fault and _is_ignored(before):
+            return
         peer = _PEER.search(text) if "peer" in text else None
         event = cursor.event(kind)._replace(fault=fault, exception=exception, peer=peer[1] or peer[2] if peer else None)
+        if event.origin.host is None and cursor.relayed_from:
+            event, cursor.relayed_from = event._replace(origin=event.origin._replace(host=cursor.relayed_from)), None
         cursor.log.events.append(event)
     elif (host := _OWN_HOST.search(text)) and (rank := _OWN_RANK.search(text)):
         size = _OWN_SIZE.search(text)
         cursor.announce(int(size[1] or size[2]) if size else 0, Place(host[1].rstrip("."), int(rank[1])))
 
 
+def _is_ignored(before: bytes) -> bool:
+    """True at the end of a traceback that Python printed and then went on."""
+    return any(
+        b"Exception ignored" in line or b"--- Logging error" in line
+        for line in before.rpartition(b"Traceback (most")[0].rsplit(b"\n", 2)[-2:]
+    )
+
+
 def _meaning(text: str, fault: Fault | None) -> Meaning | None:
     raised = _EXCEPTION.search(text)
     exception = raised[1].rpartition(".")[2] if raised else ""
+    if _QUOTED.search(text, 0, raised.start(1) if raised and not fault else 60) and not (fault and raised):
+        return None
     if fault and fault.cause == "hardware":
-        return None if "NCCL INFO" in text and fault.severity != "fail" else ("error", fault, exception)
+        is_count = any(f"{sign[-1]}s" in text for sign in fault.signs)  # "uncorrectable ECC errors: 0"
+        return None if is_count or ("NCCL INFO" in text and fault.severity != "fail") else ("error", fault, exception)
     if _AFTERMATH.search(text):
         return "aftermath", None, exception
-    if not (fault or raised) or _HARMLESS.search(text[: raised.start(1)] if raised else text):
+    if not (fault or raised) or _HARMLESS.search(
+        text[: raised.start(1)] if raised else text.replace("_DEBUG=INFO", "")
+    ):
         return None
     if exception == "KeyboardInterrupt":
         return "stopped", None, exception

@@ -11,7 +11,15 @@ from fleetvet.support.errors import InputError
 
 JOB_ID = re.compile(r"[0-9]{1,10}([_+][0-9]{1,7})?")
 _ANSWER_SECONDS = 30
-_ACCOUNTED = ["NodeList", "JobState", "StartTime", "JobId", "UserId", "WorkDir"]  # as scontrol names sacct's columns
+_ACCOUNTED = [
+    "NodeList",
+    "JobState",
+    "StartTime",
+    "JobId",
+    "UserId",
+    "AllocTRES",
+    "WorkDir",
+]  # as scontrol names sacct's columns
 
 
 class SlurmJob(NamedTuple):
@@ -21,6 +29,7 @@ class SlurmJob(NamedTuple):
     started: float | None
     logs: list[str]  # those that exist
     expected_log: str
+    per_node: int | None  # its GPUs or tasks on each node
 
 
 def ask_slurm(job_id: str) -> SlurmJob:
@@ -40,7 +49,17 @@ def ask_slurm(job_id: str) -> SlurmJob:
     with suppress(ValueError):
         started = datetime.fromisoformat(fields.get("StartTime", "")).timestamp()
     state = fields.get("JobState", "").partition(" ")[0]
-    return SlurmJob(job_id, state, _host_names(fields.get("NodeList", "")), started, logs, next(iter(paths)))
+    nodes = _host_names(fields.get("NodeList", ""))
+    return SlurmJob(job_id, state, nodes, started, logs, next(iter(paths)), _per_node(fields, len(nodes)))
+
+
+def _per_node(fields: dict[str, str], nodes: int) -> int | None:
+    """One task on a node is most often a launcher, and so tells nothing."""
+    gpus = re.search(r"gres/gpu=([0-9]+)", fields.get("AllocTRES") or fields.get("TRES", ""))
+    tasks = fields.get("NumTasks", "")
+    if tasks.isdecimal() and int(tasks) > nodes > 0:
+        return int(tasks) // nodes
+    return int(gpus[1]) // nodes if gpus and nodes else None
 
 
 def _ask(*command: str) -> str:
@@ -61,7 +80,7 @@ def _from_accounting(job_id: str) -> dict[str, str]:
             raise NoAnswer("sacct has no record of it")
         return dict(zip(names, rows.splitlines()[0].split("|", len(names) - 1), strict=False))
 
-    fields = columns(_ACCOUNTED, "NodeList,State,Start,JobIDRaw,User,WorkDir")
+    fields = columns(_ACCOUNTED, "NodeList,State,Start,JobIDRaw,User,AllocTRES,WorkDir")
     with suppress(NoAnswer):  # only newer versions keep the paths
         fields |= columns(["StdOut", "StdErr", "JobName"], "StdOut,StdErr,JobName")
     return fields

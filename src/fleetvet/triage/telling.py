@@ -8,21 +8,23 @@ from fleetvet.records import counted
 from fleetvet.support.nodesets import fold
 from fleetvet.triage.answer import Answer, NodeNotes
 from fleetvet.triage.blame import Cause
-from fleetvet.triage.ranks import Place
+from fleetvet.triage.sightings import Place
 
-MOST_QUOTED, MOST_NAMED = 400, 8
+MOST_NAMED = 8
 _HEADINGS: dict[Cause, str] = {
     "hardware": "A fault of the hardware",
     "set-up": "A fault of the set-up",
     "program": "The fault looks like the program's",
-    "unclear": "The hardware or the program",
+    "unclear": "The cause is unclear",
     "stopped": "No fault",
     "none": "No fault",
 }
 
 
-def name_place(place: Place) -> str:
-    """Such as "gpu017, GPU 3 (rank 131)"."""
+def name_place(place: Place, by_rank: bool) -> str:
+    """Such as "gpu017, GPU 3 (rank 131)", or "rank 131 (on gpu017)" where the node is not suspected."""
+    if by_rank:
+        return ("a process" if place.rank is None else f"rank {place.rank}") + f" (on {place.host})" * bool(place.host)
     gpu = "" if place.gpu is None else f"GPU {place.gpu}"
     details = [
         "" if place.rank is None else f"rank {place.rank}",
@@ -35,16 +37,16 @@ def name_place(place: Place) -> str:
 
 def headline(answer: Answer) -> str:
     blame = answer.blame
-    subject = f"{name_place(blame.places[0])} " if blame.places else ""
+    named = [name_place(place, by_rank=not blame.suspects) for place in blame.places[:MOST_NAMED]]
+    if len(blame.places) > MOST_NAMED:
+        named.append(f"one of {len(blame.places) - MOST_NAMED:,} more")
+    subject = f"{' or '.join(named)} " * bool(named)
     return f"{_HEADINGS[blame.cause]}: {subject}{blame.what}."
 
 
 def lines_of(answer: Answer) -> Iterator[str]:
     blame, document = answer.blame, as_json(answer)
     yield headline(answer)
-    if others := blame.places[1:]:
-        more = f" and {len(others) - MOST_NAMED:,} more" * (len(others) > MOST_NAMED)
-        yield f"So did, or so may have: {'; '.join(map(name_place, others[:MOST_NAMED]))}{more}."
     if error := document["first_error"]:
         yield f"  {error['file']}, line {error['line']:,}:"
         yield f"  {error['text']}"
@@ -75,24 +77,22 @@ def _about_node(notes: NodeNotes) -> Iterator[str]:
 
 def as_json(answer: Answer) -> dict[str, Any]:
     blame, waiting, notes = answer.blame, answer.ending.waiting, list(answer.notes)
-    first, event = blame.places[0] if blame.places else Place(), blame.event
+    first, event = blame.place, blame.event
     if first.assumed:
-        notes.append("The log does not state this rank's node. It is taken from the order of the job's nodes.")
+        notes.append("The log does not state this node. It is inferred from the order of the job's nodes or lines.")
     elif first.rank is not None and not first.host:
-        notes.append(
-            "The log does not state this rank's node. Give the job's id with --job, or its nodes with --nodes."
-        )
+        notes.append("The log does not state this rank's node. Give --job, or --nodes and --ranks-per-node.")
     return {
         "cause": blame.cause,
         "headline": headline(answer),
         "action": blame.action,
         **_place(first),
-        "suspects": list(map(_place, blame.places)),
+        "suspects": list(map(_place, blame.suspects)),
         "first_error": event
         and {
             "file": answer.files[event.at[0]],
             "line": event.at[1],
-            "text": " ".join(event.text.split())[:MOST_QUOTED],
+            "text": " ".join(event.text.split()),
             "fault": event.fault and event.fault.name,
         },
         "waiting": {
