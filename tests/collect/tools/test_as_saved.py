@@ -197,3 +197,18 @@ def test_damage_to_links_never_raises_and_never_says_nothing(text):
 def test_too_many_devices_are_refused(line):
     [run] = parse("".join(map(line.format, range(5000))))
     assert (run.status, "4,096" in run.findings[0].message) == ("unreadable", True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "GPU 0: A (UUID: GPU-0)\n\t Link 0: 25 GB/s" + "\n" * 500_000,
+        "DCGM_FI_DEV_GPU_TEMP{" + "a" * 500_000 + "} 30\n",
+        "| AMD-SMI 26\n| 0000:05:00.0 " + " " * 500_000 + "x\n",
+    ],
+    ids=range(3),
+)
+def test_a_long_run_of_one_character_is_read_in_one_pass(text):
+    """A pattern that went back over the run would take hours."""
+    [run] = parse(text)
+    assert run.keys or run.status == "unreadable"

@@ -26,9 +26,9 @@ _MONITOR = re.compile(r"\n( *(?:TIMESTAMP +)?GPU  [A-Z_% ]+)((?:\n *\d[^\n]*)+)"
 _TABLE_DRIVER = re.compile(r"amdgpu [vV]ersion: +(\d[^\s|]*)")
 _TABLE_ROW = re.compile(r"\n\| \w{4}:\w\w:\w\w\.\w ")
 _TABLE_GPU = re.compile(
-    r"\n\| (\w{4}:\w\w:\w\w\.\w) +([^|\n]*?) *\| *"
+    r"\n\| (\w{4}:\w\w:\w\w\.\w) ++([^|\n]*+)\| *"
     r"(?:\d+ %|N/A) +(\d+|N/A)[^\s|]*(?: [^\s\d|]{1,3})? +(\d+|N/A) +(?:N/A|\d+)(?:/(\d+) W)? *\| *"
-    r"\n\| *(\d{1,4}) [^|\n]*\|[^|\n]*?(?:/(\d+ [MG]B))? *\| *\n[|+]-"
+    r"\n\| *(\d{1,4}) [^|\n]*+\|[^|\n]{0,80}?(?:/(\d+ [MG]B))? *+\| *\n[|+]-"
 )
 _TABLE_FIELDS = ("bdf", "market_name", "hotspot", "total_uncorrectable_count", "pwr_cap", "", "vram_total")
 

@@ -14,7 +14,7 @@ from fleetvet.support.limits import DEVICES, RUNS
 TOOL = "dcgm-exporter"
 
 _SAMPLE = re.compile(r"\n[ \t]*DCGM_(?:FI_DEV_|FI_)?(\w+)\{([^\n]*)\} +(\S+)")
-_LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
+_LABEL = re.compile(r'\b(\w++)="((?:[^"\\]|\\.)*)"')
 _CUT_LINE = re.compile(r"\n(?:DC?G?M?|DCGM_\w*(?:\{[^\n]*)?)(?<![\dN])\Z|\nDCGM_[^\n}]*\Z")
 _BLANK_FROM = 0x7FFFFFF0  # DCGM's codes for "no value", in 32 bits; the next range has them in 64 bits and as floats
 _BLANK_WIDE_FROM = 2**47

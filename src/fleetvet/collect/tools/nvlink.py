@@ -14,7 +14,7 @@ from fleetvet.support.limits import DEVICES
 TOOL = "nvlink"
 
 _GPU = re.compile(r"\nGPU (\d{1,4}): ([^\n]*) \(UUID: ([^\s)]*)\)|\n\| GPU (\d{1,4}) +\|")
-_STATE = re.compile(r"\n\s*?Link (\d+): (?:([\d.]{1,12}) GB/s|<inactive>)")
+_STATE = re.compile(r"\n[ \t]*+Link (\d+): (?:([\d.]{1,12}) GB/s|<inactive>)")
 _ALL_INACTIVE = re.compile("all links are in[aA]ctive")
 _DCGM_STATES = re.compile(r"gpuId (\d{1,4}):\s+([UDX_](?: [UDX_])*)")
 _COUNT = re.compile(

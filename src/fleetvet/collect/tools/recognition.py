@@ -25,6 +25,8 @@ _KERNEL_LINE = re.compile(
     r"|\[[A-Z][a-z]{2} [A-Z][a-z]{2} +\d\d? [\d:]{8} \d{4}\] |[\d-]{10}T[\d:]{8},\d{6}[+-]|[^\n]{10,120} kernel: )"
 )
 _DMESG_LINES = re.compile(r"(?:\n\[ *+\d++\.\d{6}\].*+)++")
+# Nearly all of gpu-burn's log. Another program's words may follow the last temperature.
+_BURN_LINES = re.compile(r"(?:\n[\d.]++%  proc'd:[^\n]* temps:[-\d C]*+)++")
 
 
 class _Sign(NamedTuple):
@@ -90,13 +92,14 @@ def tools_in(raw: str) -> tuple[list[str], str]:
     """Also returns the cleaned text, without dmesg's lines. A kernel log may be known only by its time stamps."""
     is_stamped = bool(_KERNEL_LINE.match(raw))
     text = clean(_DMESG_LINES.sub("", f"\n{raw}")[1:] if is_stamped else raw)
+    brief = _BURN_LINES.sub("\n%  proc'd: ", text) if "%" in text else text
     # One letter is found a hundred times as fast as a phrase, and most texts lack a letter of most phrases.
-    absent = {letter for letter in _LETTERS if letter not in text}
-    tools = [tool for tool, signs in _SIGNS.items() if _shows(text, signs, absent)]
+    absent = {letter for letter in _LETTERS if letter not in brief}
+    tools = [tool for tool, signs in _SIGNS.items() if _shows(brief, signs, absent)]
     # gpu-burn and nvidia-smi nvlink print the list of nvidia-smi -L too.
-    has_list = "gpu-burn" not in tools and "nvlink" not in tools and _shows(text, _GPU_LIST, absent)
+    has_list = "gpu-burn" not in tools and "nvlink" not in tools and _shows(brief, _GPU_LIST, absent)
     # Alone, such a line is reported as any other error, and a job's log must be left to its own reader.
-    has_failed = tools and _shows(text, _NO_GPU, absent)
+    has_failed = tools and _shows(brief, _NO_GPU, absent)
     if "nvidia-smi" not in tools and (has_list or has_failed or _NVIDIA_SMI_HEADER.match(text)):
         tools.append("nvidia-smi")
     has_kernel_lines = (is_stamped and not tools) or _shows(raw, _OF_KERNEL, set() if is_stamped else absent)
