@@ -27,13 +27,15 @@ QUERIES = {
 QUERY_SECONDS = 20  # for all of them together
 
 
-def steps_for(device, out):
+def steps_for(device, gpus, out):
     """The file for each step's output, its seconds and its command. What a step leaves over goes to the next."""
     installed = {name: command.split() for name, command in QUERIES.items() if shutil.which(command.split()[0])}
     yield from ((name, QUERY_SECONDS / len(installed), command) for name, command in installed.items())
     on_device = ["--device", device]
+    # A borrowed container may hold only some of its host's GPUs, which would leave the node unknown.
+    on_all = ["--device", device.partition(":")[0], "--expect-devices", gpus]
     for name, seconds, arguments in (
-        ("verify", 60, ["-m", "fleetvet.verify", "--device", device.partition(":")[0], "--soak", "6", "--out", out]),
+        ("verify", 60, ["-m", "fleetvet.verify", *on_all, "--soak", "6", "--out", out]),
         (
             "suites",
             60,
@@ -81,11 +83,12 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("gpu-results"))
     parser.add_argument("--device", default="cuda:0", help="cpu rehearses the command without a GPU")
     options = parser.parse_args()
-    probe = [sys.executable, "-c", "import sys, torch; sys.exit(not torch.cuda.device_count())"]
-    if options.device != "cpu" and subprocess.call(probe):
+    probe = [sys.executable, "-c", "import torch; print(torch.cuda.device_count())"]
+    gpus = int(subprocess.run(probe, stdout=subprocess.PIPE, check=False).stdout or 0)
+    if options.device != "cpu" and not gpus:
         sys.exit("torch sees no GPU, so nothing was run")
     (out := options.out.absolute()).mkdir(parents=True, exist_ok=True)
-    endings = run_all(steps_for(options.device, out), out)
+    endings = run_all(steps_for(options.device, gpus, out), out)
     sys.exit(any(ending != "ok" for name, ending in endings.items() if name not in QUERIES))
 
 

@@ -76,6 +76,7 @@ def main():
     device, random = parser.parse_args().device, Random(0)
     use_full_precision()
     torch.set_num_threads(1)
+    torch.manual_seed(0)
     dtypes = [dtype for dtype in DTYPES if has_dtype(device, dtype)]
     print(f"{'alarms raised':32}{'cases':>7}{'fleetvet':>14}{'assert_close':>14}{'run twice':>14}")
     for dtype in dtypes[1:]:

@@ -24,7 +24,7 @@ def test_its_steps_fit_8_minutes_and_save_what_the_smi_tools_print(tmp_path, mon
     (tmp_path / "nvidia-smi").write_text('#!/bin/sh\necho "asked $*"\n')
     (tmp_path / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    steps = list(GPU["steps_for"]("cuda:0", tmp_path))
+    steps = list(GPU["steps_for"]("cuda:0", 1, tmp_path))
     assert sum(seconds for _, seconds, _ in steps) < 470
     GPU["run_all"]([(name, 600, command) for name, _, command in steps if name in GPU["QUERIES"]], tmp_path)
     assert (tmp_path / "nvidia-smi.xml").read_text() == "asked -q -x\n"

@@ -106,6 +106,14 @@ def test_a_gpu_that_has_left_the_bus_or_may_not_be_opened(tmp_path):
     assert not any(host.forbidden_file(address, tmp_path) for address in "abc")
 
 
+def test_a_gpu_that_a_container_was_not_given_is_hidden_and_not_lost(tmp_path):
+    for address in "ab":
+        write_tree(device := tmp_path / "sys/bus/pci/devices" / address, {"vendor": "0x10de", "class": "0x030200"})
+        (device / "driver").symlink_to("../../drivers/nvidia")
+    write_tree(tmp_path, {"proc/driver/nvidia/gpus/a/information": "Device Minor: 3", "dev/nvidia3": ""})
+    assert [host.forbidden_file(address, tmp_path) for address in "ab"] == ["", "/proc/driver/nvidia/gpus/b"]
+
+
 def test_an_old_torch_that_trips_over_mig_leaves_the_node_unknown(monkeypatch):
     def init():
         raise torch.cuda.DeferredCudaCallError("device=1, num_gpus=1\n\nCUDA call was originally invoked at:\n\nx.py")

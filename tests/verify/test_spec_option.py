@@ -1,14 +1,17 @@
 """`fleetvet verify --spec`: the spec decides what is printed, the verdict and the exit status."""
 
 import json
+import time
 from contextlib import ExitStack
 
 import pytest
 from support import fleetvet
 from verify.sabotage import verdict_in
 
+from fleetvet.cli.spec import held_to
 from fleetvet.model.verify_result import Outcome, Result
-from fleetvet.verify import verification
+from fleetvet.verify import nvml, verification
+from fleetvet.verify.events import HOST, Device
 from fleetvet.verify.request import Request
 
 
@@ -50,3 +53,15 @@ def test_a_burn_counts_only_if_every_device_of_the_node_passed_it(monkeypatch, s
     run = verification.Verification(Request(soak_seconds=60), Result("node", 0, 0), ExitStack())
     run.soak([object() for _ in statuses], covers_node)
     assert run.result.measurements.get("inventory/burn_soak_seconds") == burn
+
+
+@pytest.mark.parametrize(("spec", "severities"), [("ecc: false", []), ("ecc: true", ["fail"]), ("gpus: 1", ["warn"])])
+def test_the_spec_decides_what_it_means_that_ecc_is_off(tmp_path, monkeypatch, spec, severities):
+    monkeypatch.setattr(nvml, "_ask", lambda _, question, *__: [0, 0] if question == "EccMode" else None)
+    result = Result("node", time.time(), 0)
+    for event in nvml.read_counters(HOST, [Device("cuda:0")]):
+        result.add(event)
+    (tmp_path / "result.json").write_text(result.to_json())
+    (tmp_path / "spec.yaml").write_text(spec)
+    findings = held_to(tmp_path / "spec.yaml")(tmp_path / "result.json", result.findings)
+    assert [finding.severity for finding in findings] == severities

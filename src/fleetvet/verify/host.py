@@ -45,7 +45,11 @@ def is_off_the_bus(pci_address: str, root: Path = ROOT) -> bool:
 
 def forbidden_file(pci_address: str, root: Path = ROOT) -> str:
     """A file of the GPU that this process lacks or may not open, as under a device cgroup; else ""."""
-    information = _text(root / "proc/driver/nvidia/gpus" / pci_address / "information")
+    described = f"proc/driver/nvidia/gpus/{pci_address}"
+    # The driver describes even a GPU that it cannot start. A container is shown only those that it was given.
+    if pci_accelerators(root).get(pci_address) == "nvidia" and not (root / described).exists():
+        return f"/{described}"
+    information = _text(root / described / "information")
     names = [f"dev/nvidia{minor}" for minor in re.findall(r"^Device Minor:\s*(\d+)", information, re.MULTILINE)]
     if _text(root / _PCI_DEVICES / pci_address / "vendor") == AMD:
         nodes = (root / _PCI_DEVICES / pci_address).glob("drm/renderD*")
