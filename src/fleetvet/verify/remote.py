@@ -17,16 +17,14 @@ from pathlib import Path
 
 from fleetvet.support.errors import InputError, describe
 from fleetvet.support.typed_json import as_document, builder
-from fleetvet.verify.request import Request, short_host_name
+from fleetvet.verify.request import NODE_VARIABLE as NODE_VARIABLE
+from fleetvet.verify.request import Request
+from fleetvet.verify.request import this_node as this_node
+from fleetvet.verify.resets import pass_on_reset
 from fleetvet.verify.run import verify
 
 # Login scripts and containers print banners of their own, so the result's line is marked.
 MARK = "fleetvet-result: "
-NODE_VARIABLE = "FLEETVET_NODE"
-
-
-def this_node() -> str:
-    return os.environ.get(NODE_VARIABLE) or os.environ.get("SLURMD_NODENAME") or short_host_name()
 
 
 def encode(request: Request, seconds: float) -> bytes:
@@ -45,6 +43,7 @@ def decode(content: bytes) -> tuple[Request, float]:
 def answer(request: Request) -> str:
     if request.node not in (this_node(), socket.gethostname()):
         raise InputError(f"the request for {request.node} reached {this_node()}")
+    pass_on_reset(request.node, request.since)
     lock_path = Path(tempfile.gettempdir(), f"fleetvet-{os.getuid()}-{request.node}.lock")
     with os.fdopen(os.open(lock_path, os.O_CREAT | os.O_RDONLY | os.O_NOFOLLOW, 0o600)) as lock:
         if not request.passive:  # two tests at once would slow each other, and both fail

@@ -1,6 +1,7 @@
 """What a verification is asked to do."""
 
 import math
+import os
 import re
 import secrets
 import shlex
@@ -13,6 +14,8 @@ from fleetvet.support.limits import DEFAULT_TOOL_DEADLINE
 DEFAULT_OUT = "fleetvet-verify"  # not the fleet's folder, whose report it would replace
 DEFAULT_SUITES = ("quick",)
 DEFAULT_DEADLINE = 120.0
+NODE_VARIABLE = "FLEETVET_NODE"
+NODE_VARIABLES = (NODE_VARIABLE, "SLURMD_NODENAME")
 
 # Shared by `fleetvet verify` and `python -m fleetvet.verify`.
 HELP = {
@@ -61,6 +64,10 @@ class Tool:
 
 def short_host_name() -> str:
     return socket.gethostname().partition(".")[0]
+
+
+def this_node() -> str:
+    return next(filter(None, map(os.environ.get, NODE_VARIABLES)), None) or short_host_name()
 
 
 def new_seed() -> int:
