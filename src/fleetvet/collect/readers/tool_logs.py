@@ -14,12 +14,11 @@ from fleetvet.collect.tools import job_log, kernel_log
 from fleetvet.collect.tools.formats import parse
 from fleetvet.collect.tools.hosts import split_labelled, split_syslog
 from fleetvet.collect.tools.parsed import Parsed
-from fleetvet.collect.tools.text import last_line
+from fleetvet.collect.tools.text import last_line, without_colours
 from fleetvet.model.keys import KERNEL_LOG
 from fleetvet.records import verdict_of
 
 _LOOKED_AT_BYTES = 4 << 20  # debug lines may come before a tool's first own line
-_STYLE = re.compile(r"\x1b\[[0-9;]*m")
 _NOT_TEXT = re.compile(rb"[\x01-\x06]|\0ustar")  # zero bytes alone are what a crash leaves in a log
 
 
@@ -44,9 +43,7 @@ def _read(file: File) -> list[Reading]:
 
 def _decoded(data: bytes) -> str:
     """Without what a terminal or a web page adds, as in `dmesg --color=always` or a log pasted from a ticket."""
-    text = data.decode("utf-8-sig", errors="replace").replace("\xa0", " ")
-    if "\x1b" in text:
-        text = _STYLE.sub("", text)
+    text = without_colours(data.decode("utf-8-sig", errors="replace")).replace("\xa0", " ")
     return text if "\n" in text else text.replace("\r", "\n")
 
 
