@@ -21,7 +21,7 @@
 # Readings beside the speeds. Rooms, neighbours and workloads move them, so they never drain a node.
 - {better: lower, part: cooling, warn_only: true, pattern: 'temperature|(^|[/_]|gpu|cpu|mem|max)temp(_|c?$)|celsius'}
 - {better: unknown, part: power, warn_only: true, pattern: '(^|[/_])(power|watts?)(_|$)'}
-- {better: higher, part: clocks, warn_only: true, pattern: 'clock(s|_mhz)?$|_mhz$'}
+- {better: higher, part: clocks, warn_only: true, pattern: '(?<!wall)(?<!wall[-_])clocks?$|_mhz$'}
 - {better: unknown, warn_only: true, pattern: '^monitor/|(^|[/_])(util|utili[sz]ation|usage|fan|voltage|humidity)(_|$)'}
 - {warn_only: true, pattern: '^cpu-cache/'}
 # Tails and extremes are a few samples out of many, and noisy by nature.
