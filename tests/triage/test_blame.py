@@ -186,3 +186,24 @@ def test_a_log_for_each_node_or_rank(triaged, tmp_path):
 def test_as_it_is_saved(triaged, saved):
     job = Job(label=True)
     assert triaged(saved(job.log(*job.dies_of(19, "RuntimeError: bad batch"))))["who"] == ("program", "gpu003", 3, 19)
+
+
+def test_lines_of_all_nodes_mixed_with_buffered_progress(triaged):
+    chance = random.Random(5)
+    for _ in range(80):
+        job = Job(chance.randint(2, 6), chance.choice([2, 4, 8]), chance.random() < 0.5, label=True)
+        rank = chance.choice(job.ranks)
+        cause, streams = chance.choice(
+            [
+                ("hardware", job.dies_of(rank, ECC)),
+                ("program", job.dies_of(rank, "KeyError: 'labels'")),
+                ("unclear", job.dies_of(rank, BROKE_OFF)),
+                ("unclear", [job.torchrun_report(rank, -9), *job.others_time_out(rank)]),
+                ("unclear", job.hangs(rank)),
+            ]
+        )
+        streams += [["\n".join(job.progress(30))] for _ in range(chance.randint(0, 3))]
+        turns = [lines for lines in streams for _ in lines]
+        chance.shuffle(turns)
+        found = triaged(job.log([lines.pop(0) for lines in turns]))
+        assert (found["cause"], found["node"], found["rank"]) == (cause, job.host(rank), rank), job

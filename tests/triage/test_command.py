@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from engine import configure
-from job_logs import ECC, Job
+from job_logs import BROKE_OFF, ECC, Job
 from plain_nights import night, results
 from services import PATIENCE, running, slurm_cluster, wait_for
 from support import fleetvet, free_port
@@ -28,27 +28,38 @@ def triage(*arguments, **options):
     return found | {"who": (found["cause"], found["node"], found["rank"]), "status": done.returncode}
 
 
-@pytest.mark.parametrize(("how", "cause"), [("killed", "unclear"), ("hangs", "unclear"), ("raises", "program")])
-def test_real_torchrun_with_gloo(tmp_path, how, cause):
-    """Two launchers stand for two nodes. torchrun's own "root cause" on the first is a rank that only waited."""
-    command = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--master-addr=127.0.0.1"]
-    command += [f"--master-port={free_port()}", "--local-addr=127.0.0.1", "--nproc-per-node=2", "--monitor-interval=2"]
+def torchrun(folder, how, nodes, *options):
+    """The launchers' output. Each stands for a node with two ranks."""
+    command = [sys.executable, "-m", "torch.distributed.run", f"--nnodes={nodes}", "--nproc-per-node=2", *options]
+    command += ["--master-addr=127.0.0.1", f"--master-port={free_port()}", "--local-addr=127.0.0.1"]
     env = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
     program = Path(__file__).with_name("failing_job.py")
     with ExitStack() as stack:
         launchers = [
             stack.enter_context(
-                running([*command, f"--node-rank={node}", program, how], tmp_path / f"{node}.log", env=env)
+                running([*command, f"--node-rank={node}", program, how], folder / f"{node}.log", env=env)
             )
-            for node in range(2)
+            for node in range(nodes)
         ]
         assert all(launcher.wait(PATIENCE) for launcher in launchers)
-    first, second = (launcher.log.read_text() for launcher in launchers)
-    (tmp_path / "both.out").write_text(first + second)
-    for logs in (["both.out"], ["1.log", "0.log"]):
-        found = triage(*logs, cwd=tmp_path)
+    return [launcher.log.read_text() for launcher in launchers]
+
+
+@pytest.mark.parametrize(("how", "cause"), [("killed", "unclear"), ("hangs", "unclear"), ("raises", "program")])
+def test_real_torchrun_with_gloo(tmp_path, triaged, how, cause):
+    """torchrun's own "root cause" on the first node is a rank that only waited."""
+    first, second = torchrun(tmp_path, how, 2)
+    for found in (triage("1.log", "0.log", cwd=tmp_path), triaged(first + second), triaged(second + first)):
         assert (found["cause"], found["rank"], found["local_rank"], found["gpu"]) == (cause, 3, 1, None), first + second
-        assert (found["status"], {0, 1} & set(found["waiting"]["ranks"]) != set()) == (int(cause != "program"), True)
+        assert found["waiting"]["ranks"] == [0, 1, 2]
+
+
+def test_real_torchrun_that_repeats_tracebacks_and_keeps_a_log_for_each_rank(tmp_path, triaged):
+    (output,) = torchrun(tmp_path, "recorded", 1, "--tee=3", f"--log-dir={tmp_path}/ranks")
+    by_rank = triage(tmp_path / "ranks")
+    for found in (by_rank, triaged(output), triaged(output[output.index("ChildFailedError:") :])):
+        assert (found["cause"], found["rank"], "raised ValueError" in found["headline"]) == ("program", 1, True), output
+    assert by_rank["status"] == 0
 
 
 def test_the_whole_output(tmp_path):
@@ -74,6 +85,7 @@ def test_the_whole_output(tmp_path):
     [
         ([], "give the job's log"),
         (["absent.log"], "absent.log: no such file"),
+        (["empty"], "empty: it is empty"),
         (["cut.gz"], "cut.gz: "),
         (["--job", "7;x"], "not a Slurm job id"),
         (["noise", "--store", "absent"], "absent"),
@@ -81,6 +93,7 @@ def test_the_whole_output(tmp_path):
 )
 def test_bad_input(tmp_path, arguments, cause):
     (tmp_path / "noise").write_bytes(noise := random.Random(1).randbytes(100_000))
+    (tmp_path / "empty").touch()
     (tmp_path / "cut.gz").write_bytes(gzip.compress(noise)[:-99])
     done = fleetvet("triage", *arguments, cwd=tmp_path)
     assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
@@ -114,6 +127,10 @@ def test_a_passive_look_finds_what_the_log_does_not_show(tmp_path, ssh):
     found = triage(*arguments)
     assert (found["who"], "Xid 79" in str(found["nodes"]["n3"]["look"])) == (("hardware", "n3", None), True), found
     assert set((tmp_path / "asked").read_text().split()) == {"n2", "n3"}  # in the job, and in the configuration
+    for error, cause in [("KeyError: 'labels'", "program"), (BROKE_OFF, "hardware")]:
+        arguments[0].write_text(JOB.log(*JOB.dies_of(19, error)).replace("gpu00", "n"))
+        found = triage(*arguments)
+        assert (found["cause"], found["node"], "Xid 79" in str(found["nodes"])) == (cause, "n3", True)
 
 
 @pytest.fixture(scope="module")

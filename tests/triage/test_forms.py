@@ -189,6 +189,9 @@ def test_an_xid_names_its_gpu_by_the_address(triaged):
             ("hardware", "10.4.1.7", None),
         ),
         ([f"prod: [rank9]: {ECC}", "dev: [rank1]: " + CLOSED], ("hardware", "prod", 9)),
+        (["RuntimeError: Rank 2, node gpu001, device 2, iteration 7: found NaN"], ("program", "gpu001", 2)),
+        (["[rank: 3] Child process with PID 7 terminated with code -9. Forcefully"], ("unclear", None, 3)),
+        (["gpu002: ProcessExitedException: process 3 terminated with signal SIGKILL"], ("unclear", "gpu002", None)),
         ([f"rank3: {ECC}"], ("hardware", None, None)),
         (["api.SignalException: Process 7 got signal: 15"], ("stopped", None, None)),
     ],
@@ -196,3 +199,24 @@ def test_an_xid_names_its_gpu_by_the_address(triaged):
 def test_other_launchers(triaged, lines, who):
     found = triaged(JOB.log(lines))
     assert (found["cause"], found["node"], found["rank"]) == who
+
+
+def test_a_class_that_is_not_named_as_errors_are(triaged):
+    lines = ["[rank19]:     raise data.BadShard(path)", "[rank19]: data.BadShard: 7.tar"]
+    found = triaged(DEBUG.log(lines, *(DEBUG.times_out(rank) for rank in DEBUG.ranks if rank != 19)))
+    assert found["headline"] == "The fault looks like the program's: rank 19 (on gpu003) raised BadShard."
+
+
+def test_an_old_error_of_the_rank_that_hung_is_not_the_cause(triaged):
+    survived = [*JOB.raises(19, "OSError: cannot read 7.jpg"), *JOB.progress(300)]
+    assert triaged(JOB.log(survived, *JOB.hangs(19)))["who"] == ("unclear", "gpu003", 3, 19)
+
+
+def test_time_outs_in_other_groups_do_not_give_the_rank_of_the_world(triaged):
+    log = JOB.log(*JOB.dies_of(19, "SystemExit")).replace("PG ID 0 PG GUID 0(default_pg)", "PG ID 2 PG GUID 7")
+    log = re.sub(r"(what.*)\[Rank [0-9]+\]", r"\1", log)
+    assert triaged(log)["who"] == ("program", "gpu003", 3, 19)
+
+
+def test_a_traceback_that_spawn_repeats(triaged):
+    assert triaged(JOB.log(["-- Process 3 terminated with the following error:", ECC]))["gpu"] == 3

@@ -94,6 +94,8 @@ def read_job(sources: Sequence[str], job: SlurmJob | None, nodes: Sequence[str],
                 read_lines(log, number, search.lines(stream), _origin_in_path(file, nodes, len(files)), meanings)
         except (OSError, ValueError) as error:
             raise InputError(f"{file.url}: {getattr(error, 'strerror', None) or error}") from error
+    if not job and not log.lines:
+        raise InputError(f"{files[0].url}: it is empty")
     ending = Ending(log, RankMap(log.seen, nodes, per_node, job.per_node if job else None))
     blame = next(filter(None, (step(ending) for step in _STEPS)), _NO_FAILURE)
     answer = Answer(blame, ending, [file.url for file in files], job)

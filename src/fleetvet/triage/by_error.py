@@ -7,6 +7,7 @@ from fleetvet.model import catalogue
 from fleetvet.records import counted
 from fleetvet.triage.blame import DEBUG_PROGRAM, TEST_NODE, Blame
 from fleetvet.triage.ending import Ending, Placed, earliest, hosts_of
+from fleetvet.triage.events import MOST_BUFFERED_LINES
 
 _DEVICE_ERROR = re.compile(r"\[Errno (5|19|30|116|121)\]")  # EIO, ENODEV, EROFS, ESTALE and EREMOTEIO
 _PASSING = ("out_of_memory", "nccl_cuda", "cuda_error")  # errors of a GPU that a process may survive
@@ -35,17 +36,27 @@ def hardware_error(ending: Ending) -> Blame | None:
 
 def fatal_error(ending: Ending) -> Blame | None:
     """The first error of a process that did not go on to wait with the others."""
-    errors = [one for one in ending.unprovoked_errors if _is_sticky(one) or one.process not in ending.waiters - {None}]
-    last = list(filter(ending.is_last, errors))
-    ranked = [one for one in errors if one.process is not None]
-    ended = {one.process for one in ending.own_exits} - {None}
-    if not last and ranked and ending.waiting and None not in ending.waiters:  # buffered progress followed it
-        last = [one for one in ranked if one.event.episode == ranked[-1].event.episode]
+    errors = [one for one in ending.unprovoked_errors if _is_sticky(one) or one.process not in ending.waiters]
+    ended = {one.process for one in ending.own_exits if one.process is not None}
+    last = list(filter(ending.is_last, errors)) or _before_buffered_output(ending, errors)
     if of_ended := [one for one in last if one.process in ended or _is_sticky(one)]:
         return _from_errors(ending, of_ended, last)
     if any(one.is_crash and one.event.origin.local_rank is not None for one in ending.own_exits):
         return None  # torchrun saw a process crash, and the errors ended none
     return _from_errors(ending, last, last) if last else None
+
+
+def _before_buffered_output(ending: Ending, errors: Sequence[Placed]) -> list[Placed]:
+    """The latest errors of processes that then failed, or that the others waited for soon after."""
+    failed = {one.process for one in ending.own_exits if not one.is_crash}
+    file, line = ending.waiting[0].event.at if ending.waiters else (-1, 0)
+    fatal = [
+        one
+        for one in errors
+        if one.process is not None
+        if one.process in failed or (one.event.at[0] == file and line - one.event.at[1] <= MOST_BUFFERED_LINES)
+    ]
+    return [one for one in fatal if one.event.episode == fatal[-1].event.episode]
 
 
 def doubtful_error(ending: Ending) -> Blame | None:

@@ -9,11 +9,12 @@ from fleetvet.triage.origins import Origin
 from fleetvet.triage.sightings import Place
 
 _FEW = 0.25  # of the ranks
+_MOST_SILENT = 20_000  # ranks; past that, a rank's number was misread
 _PAIRWISE = ("SEND", "RECV", "COALESCED", "ALLTOALL")  # ranks differ in these by design
 
 
 def named_as_stuck(ending: Ending) -> Blame | None:
-    stuck = [one for one in ending.last("stuck") if one.process not in ending.waiters - {None}]
+    stuck = [one for one in ending.last("stuck") if one.process not in ending.waiters]
     if not stuck or len(hosts_of(stuck)) >= MANY_HOSTS:
         return None
     return Blame("unclear", "hung", TEST_NODE, list(dict.fromkeys(one.place for one in stuck)), stuck[0].event)
@@ -64,7 +65,7 @@ def odd_collective(ending: Ending) -> Blame | None:
 
 def silent_ranks(ending: Ending) -> Blame | None:
     """A launcher may end waiting ranks before they time out, so silence counts only if it is on one or two nodes."""
-    if not ending.waiting:
+    if not ending.waiting or ending.ranks.size - len(ending.waiters) > _MOST_SILENT:
         return None
     ranks, first = ending.ranks, earliest(ending.waiting).event
     waited, speaking = {one.place.rank for one in ending.waiting}, {one.place.host for one in ending.waiting}
@@ -76,7 +77,7 @@ def silent_ranks(ending: Ending) -> Blame | None:
         silent |= {host: [Place(host)] for host in ranks.hosts if host not in speaking}
     mute = [host for host in silent if host and host not in speaking]
     # A node that died leaves no word at all, not even from its launcher.
-    dead = [host for host in mute if host not in hosts_of(ending.last("exit", "aftermath"))]
+    dead = list(set(mute) - hosts_of(ending.last("exit", "aftermath")))
     hosts = dead if len(dead) == 1 else mute if len(mute) == 1 and len(silent) >= MANY_HOSTS else list(silent)
     if not 0 < len(hosts) < MANY_HOSTS or (None in hosts and len(silent[None]) > max(2, _FEW * ranks.size)):
         return None

@@ -124,11 +124,14 @@ class Ending:
         errors = filter(self.is_last, self._of_kind("error"))
         vague = [one for one in errors if one.event.fault and one.event.fault.name in _VAGUE]
         waits = [*filter(self.is_last, self._of_kind("waited")), *vague * (len({one.process for one in vague}) > 1)]
+        if any(one.process is not None for one in waits):  # the bare lines then repeat what these say
+            waits = [one for one in waits if one.process is not None or one.place.host]
         return sorted(waits, key=lambda one: one.event.at)
 
     @cached_property
     def waiters(self) -> set[object]:
-        return {one.process for one in self.waiting}
+        """Empty if their lines do not tell the processes."""
+        return {one.process for one in self.waiting} - {None}
 
     @cached_property
     def exits(self) -> list[Placed]:
@@ -154,9 +157,9 @@ class Ending:
         waiting_hosts = {one.place.host for one in self.waiting}
 
         def is_own(one: Placed) -> bool:
-            if one.process is not None and one.process in self.waiters:
+            if one.process in self.waiters:
                 return False
-            if one.is_crash or (one.process is not None and None not in self.waiters):
+            if one.is_crash or (one.process is not None and self.waiters):
                 return True
             return not waiting_hosts & {None, one.place.host}
 

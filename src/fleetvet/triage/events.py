@@ -1,6 +1,7 @@
 """What a job's log shows: errors, ranks that waited for others, and how processes and the job ended."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -21,6 +22,7 @@ Kind = Literal[
 ]
 
 FEWEST_STEPS = 3  # lines of progress that show that the job went on
+MOST_BUFFERED_LINES = 200  # of progress, which a process may flush after its traceback
 MOST_KEPT = 500  # characters of a line
 _COLLECTIVE = re.compile(r"SeqNum=([0-9]{1,18}), OpType=(\w+)(?:, NumelIn=([0-9]+))?")
 
@@ -53,6 +55,7 @@ class Event(NamedTuple):
 
 @dataclass
 class JobLog:
+    lines: int = 0
     events: list[Event] = field(default_factory=list)
     seen: Sightings = field(default_factory=Sightings)
     last_episodes: dict[int, int] = field(default_factory=dict)  # by file: that in which it ended
@@ -70,7 +73,8 @@ class Cursor:
     episode: int = 0
     steps: int = 0  # lines of progress since the last event
     failures: dict[object, dict[str, str]] = field(default_factory=dict)  # by writer, torchrun's report so far
-    relayed_from: str | None = None  # the host of the traceback that Ray is quoting
+    reported: Origin = field(default_factory=Origin)  # the process that torchrun reported last
+    quoted: Origin | None = None  # the process whose traceback a launcher is repeating
     closed: set[str] = field(default_factory=set)  # the ids of the processes that torchrun itself ended
 
     def event(self, kind: Kind) -> Event:
@@ -85,3 +89,12 @@ class Cursor:
     def announce(self, size: int, place: Place, pid: int | None = None) -> None:
         self.log.seen.announced.append(Announcement(self.at, size, place, pid))
         self.log.seen.note(self.origin._replace(host=place.host), self.at[0])
+
+
+Found = re.Match[str]
+
+
+class Rule(NamedTuple):
+    phrase: str  # by which the line is found
+    pattern: re.Pattern[str]
+    apply: Callable[[Cursor, Found], None]

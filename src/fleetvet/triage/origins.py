@@ -6,6 +6,7 @@ from typing import NamedTuple
 Stamp = tuple[int, ...]  # month, day, hour, minute and second, since PyTorch prints no year
 
 HOST = r"[A-Za-z0-9][\w.-]{0,252}"
+NUMBER = "[0-9]{1,7}"
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _TIME = r"(?:\[?[0-9]{4}-[0-9-]{5}[T ][0-9:.,+-]+Z?\]? +)?"
 _LABEL = re.compile(rf"{_TIME} *(?:([0-9]{{1,6}}): |\[(?:[^\]]*,)?([0-9]{{1,6}})\]<std)")
@@ -26,6 +27,7 @@ _RANK_IN_WORLD = re.compile(r"\[(?:PG (?:ID )?0 [^\]]{0,60}?)?Rank ([0-9]{1,6})\
 _LOCAL_RANK = re.compile(r"\[(?:default|trainer|worker)([0-9]{1,2})\]:")
 _NCCL = re.compile(rf"(?<![\w.-])({HOST}):([0-9]{{1,10}}):[0-9]+ \[([0-9]{{1,2}})\] ")
 _NCCL_TESTS = re.compile(rf"(?<![\w.-])({HOST})(?:: Test (?:CUDA|NCCL) failure| pid [0-9]+: Test failure)")
+_MEGATRON = re.compile(rf"Rank ([0-9]{{1,6}}), node ({HOST}), device ([0-9]{{1,2}})")
 _GPU = re.compile(r"GPU ([0-9]{1,2})(?: has a total|;)|\b(?:on device |cuda:)([0-9]{1,2})\b")
 _STAMP = re.compile(
     r"(?:\b[EWIF]([0-9]{1,2})([0-9]{2}) |\b20[0-9]{2}-([0-9]{2})-([0-9]{2})[T _])([0-9]{2}):([0-9]{2}):([0-9]{2})"
@@ -46,6 +48,8 @@ def without_colours(text: str) -> str:
 
 
 def origin_of(text: str) -> Origin:
+    if ", node " in text and (stated := _MEGATRON.search(text)):
+        return Origin(int(stated[1]), host=stated[2], gpu=int(stated[3]))
     label, nccl = _LABEL.match(text), _NCCL.search(text) if "NCCL " in text and "] " in text else None
     ranks = _RANK.findall(text) or _RANK_IN_WORLD.findall(text)
     local, gpu = _LOCAL_RANK.search(text, 0, 80), _GPU.search(text) if "GPU " in text or "cuda:" in text else None

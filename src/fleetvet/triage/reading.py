@@ -5,18 +5,18 @@ from collections.abc import Iterable
 
 from fleetvet.model import catalogue
 from fleetvet.model.catalogue import Fault
-from fleetvet.triage.events import FEWEST_STEPS, Cursor, JobLog, Kind
-from fleetvet.triage.launchers import RULES
+from fleetvet.triage import end_lines, start_lines
+from fleetvet.triage.events import FEWEST_STEPS, MOST_BUFFERED_LINES, Cursor, JobLog, Kind
 from fleetvet.triage.origins import HOST, Origin, origin_of, without_colours
 from fleetvet.triage.search import Line, Search
 from fleetvet.triage.sightings import Place
 
 Meaning = tuple[Kind, Fault | None, str]  # with the exception's class
 
-_MOST_BUFFERED_LINES = 200  # of progress, which a process may flush after its traceback
+_RULES = [*start_lines.RULES, *end_lines.RULES]
 _PROGRESS = re.compile(rb"(?:step|Step|iter|iteration|poch|loss|Loss)['\":=\[ ]+[0-9]|it/s\]|s/it\]")
 _EXCEPTION = re.compile(
-    r"(?:^|[\]:)>] ?|[0-9] )((?:[a-z_][\w.]*\.)?[A-Z]?\w*(?:Error|Exception|Interrupt|StopIteration))(?:: |$)"
+    r"(?:^ {0,2}|[\]:)>] {0,3}|[0-9] )((?:[a-z_][\w.]*\.)?[A-Z]?\w*(?:Error|Exception|Interrupt|StopIteration))(?:: |$)"
 )
 _HARMLESS = re.compile(
     r"Warning|WARNING|\b(?:INFO|DEBUG)\b|\b[WI][0-9]{3,4} [0-9]{2}:|[Rr]etrying|[Ss]kipping|Exception ignored"
@@ -40,7 +40,7 @@ def new_search() -> Search:
     signs = {max(sign, key=len) for fault in catalogue.table("job").faults for sign in fault.signs}
     classes = ("Error", "Exception", "Interrupt", "StopIteration")
     raised = [f"{name}{end}" for name in classes for end in (": ", "\r", "\n", "\x1b")]
-    phrases = [*sorted(signs), *raised, "dump signal due to", *(rule.phrase for rule in RULES)]
+    phrases = [*sorted(signs), *raised, "dump signal due to", *(rule.phrase for rule in _RULES)]
     return Search(
         list(dict.fromkeys(phrases)), early=["host=", "host: ", "Host: ", "node=", "hostname", " on host ", " on node "]
     )
@@ -63,8 +63,9 @@ def read_lines(
                 **{name: own for name, own in defaults.items() if getattr(origin, name) is None}
             )
         _read_line(cursor, line.before, meanings)
+    log.lines += max(cursor.at[1] - 1, 0)
     if own := log.events[first:]:
-        went_on = cursor.steps >= FEWEST_STEPS and cursor.at[1] - own[-1].at[1] > _MOST_BUFFERED_LINES
+        went_on = cursor.steps >= FEWEST_STEPS and cursor.at[1] - own[-1].at[1] > MOST_BUFFERED_LINES
         endings = (event.episode for event in own if event.kind != "error")
         log.last_episodes[file] = max(endings, default=cursor.episode + went_on)
         if not went_on and own[-1].kind == "error":  # it may have been the end, though no launcher said so
@@ -75,7 +76,7 @@ def _read_line(cursor: Cursor, before: bytes, meanings: dict[int, Meaning | None
     text, seen = cursor.text, cursor.log.seen
     seen.note(cursor.origin, cursor.at[0])
     seen.has_gpus = seen.has_gpus or "NCCL" in text or "CUDA" in text or "HIP " in text
-    for rule in RULES:
+    for rule in _RULES:
         if rule.phrase in text and (found := rule.pattern.search(text)):
             rule.apply(cursor, found)
             return
@@ -94,8 +95,8 @@ def _read_line(cursor: Cursor, before: bytes, meanings: dict[int, Meaning | None
             return
         peer = _PEER.search(text) if "peer" in text else None
         event = cursor.event(kind)._replace(fault=fault, exception=exception, peer=peer[1] or peer[2] if peer else None)
-        if event.origin.host is None and cursor.relayed_from:
-            event, cursor.relayed_from = event._replace(origin=event.origin._replace(host=cursor.relayed_from)), None
+        if cursor.quoted and exception and event.origin.rank is None and event.origin.task == cursor.quoted.task:
+            event, cursor.quoted = event._replace(origin=cursor.quoted), None
         cursor.log.events.append(event)
     elif (host := _OWN_HOST.search(text)) and (rank := _OWN_RANK.search(text)):
         size = _OWN_SIZE.search(text)

@@ -1,46 +1,15 @@
-"""The lines in which NCCL, torchrun, Slurm, mpirun, DeepSpeed and Ray say where a process ran and how it ended."""
+"""The lines in which torchrun, Slurm, mpirun and other launchers say how a process or the job ended."""
 
 import re
 import signal
-from collections.abc import Callable
-from contextlib import suppress
-from typing import NamedTuple
 
 from fleetvet.model import catalogue
-from fleetvet.support.errors import InputError
-from fleetvet.support.nodesets import expand
-from fleetvet.triage.events import Cursor
-from fleetvet.triage.origins import HOST, Origin
+from fleetvet.triage.events import Cursor, Found, Rule
+from fleetvet.triage.origins import HOST, NUMBER, Origin
 from fleetvet.triage.sightings import Place
 
-Found = re.Match[str]
-
 _MOST_TASKS = 1024  # in one range of a line
-_ADDRESS = re.compile(r"[\w./-]+:([0-9a-f.:]{7,45})(?:%\w+)?<[0-9]+>")
 _SIGNALS = {signal.strsignal(number): number.value for number in signal.Signals}
-
-
-class Rule(NamedTuple):
-    phrase: str  # by which the line is found
-    pattern: re.Pattern[str]
-    apply: Callable[[Cursor, Found], None]
-
-
-def _nccl_start(cursor: Cursor, found: Found) -> None:
-    """busId is the PCI address as one hexadecimal number. nvmlDev counts GPUs as nvidia-smi does."""
-    rank, size, cuda_device, nvml_device, bus = found.groups()
-    address = f"{int(bus, 16) >> 20:04x}:{int(bus, 16) >> 12 & 0xFF:02x}:{int(bus, 16) >> 4 & 0xFF:02x}"
-    place = Place(cursor.origin.host, int(rank), None, int(nvml_device or cuda_device), address)
-    cursor.announce(int(size), place, cursor.origin.pid)
-
-
-def _nccl_tests_start(cursor: Cursor, found: Found) -> None:
-    cursor.announce(0, Place(found[3], int(found[1]), None, int(found[4])), int(found[2]))
-
-
-def _nccl_addresses(cursor: Cursor, _found: Found) -> None:
-    if host := cursor.origin.host:
-        cursor.log.seen.host_of_address |= dict.fromkeys(_ADDRESS.findall(cursor.text), host)
 
 
 def _torchrun_field(cursor: Cursor, found: Found) -> None:
@@ -57,7 +26,18 @@ def _torchrun_field(cursor: Cursor, found: Found) -> None:
         is_terminated = status == -signal.SIGTERM
         is_own = not (is_closed and is_terminated) if "root" in fields else not (is_closed or is_terminated)
         origin = Origin(place.rank, place.local_rank, cursor.origin.task, place.host)
+        cursor.reported, cursor.quoted = origin, None
         cursor.add("exit" if is_own else "aftermath", origin, status)
+
+
+def _torchrun_quotes(cursor: Cursor, _found: Found) -> None:
+    cursor.quoted = cursor.reported
+
+
+def _raises(cursor: Cursor, found: Found) -> None:
+    """A traceback's source shows a class whose name does not mark it as an error."""
+    if not cursor.quoted:
+        cursor.log.events.append(cursor.event("error")._replace(exception=found[1]))
 
 
 def _torchrun_closes(cursor: Cursor, found: Found) -> None:
@@ -105,8 +85,16 @@ def _ucx_signal(cursor: Cursor, found: Found) -> None:
     cursor.add("exit", cursor.origin._replace(host=found[1]), -int(found[2]))
 
 
+def _spawn_quotes(cursor: Cursor, found: Found) -> None:
+    cursor.quoted = cursor.origin._replace(local_rank=int(found[1]))
+
+
+def _spawn_exit(cursor: Cursor, found: Found) -> None:
+    cursor.add("exit", cursor.origin._replace(local_rank=int(found[1])), -getattr(signal, found[2], signal.SIGKILL))
+
+
 def _ray_task(cursor: Cursor, found: Found) -> None:
-    cursor.relayed_from = found[1]
+    cursor.quoted = Origin(task=cursor.origin.task, host=found[1])
 
 
 def _ray_worker_died(cursor: Cursor, found: Found) -> None:
@@ -114,17 +102,8 @@ def _ray_worker_died(cursor: Cursor, found: Found) -> None:
     cursor.add("exit", Origin(host=found[1]), -signal.SIGKILL)
 
 
-def _slurm_nodes(cursor: Cursor, found: Found) -> None:
-    with suppress(InputError, ValueError):
-        cursor.log.seen.nodes = expand(found[1])
-
-
-def _deepspeed_nodes(cursor: Cursor, found: Found) -> None:
-    cursor.log.seen.nodes = re.findall(rf"'({HOST})': ", found[1])
-
-
-def _deepspeed_exit(cursor: Cursor, found: Found) -> None:
-    cursor.add("exit", cursor.origin, int(found[1]))  # the command that it prints is not that of the rank that failed
+def _own_exit(cursor: Cursor, found: Found) -> None:
+    cursor.add("exit", cursor.origin, int(found[1]))  # DeepSpeed prints a command too, but not the failed rank's
 
 
 def _node_lost(cursor: Cursor, found: Found) -> None:
@@ -162,28 +141,19 @@ def _missed_barrier(cursor: Cursor, found: Found) -> None:
         cursor.add("stuck", Origin(int(rank)))
 
 
-_NUMBER, _STATUS = "[0-9]{1,7}", "-?[0-9]{1,3}"
+_STATUS = "-?[0-9]{1,3}"
 RULES = [
     Rule(phrase, re.compile(pattern), apply)
     for phrase, pattern, apply in [
-        (
-            " cudaDev ",
-            rf"rank ({_NUMBER}) nranks ({_NUMBER}) cudaDev ({_NUMBER}) "
-            rf"(?:nvmlDev ({_NUMBER}) )?busId ([0-9a-f]{{1,12}})",
-            _nccl_start,
-        ),
-        ("#  Rank ", rf"Rank +({_NUMBER}) .*Pid +({_NUMBER}) on +({HOST}) device +({_NUMBER})", _nccl_tests_start),
-        ("INFO Bootstrap", "Using", _nccl_addresses),
-        ("NET/IB : Using", "OOB", _nccl_addresses),
         ("first observed failure", r"(?P<root>Root Cause)", _torchrun_field),
         ("  host      : ", rf"host +: (?P<host>{HOST})", _torchrun_field),
-        ("  rank      : ", rf"rank +: (?P<rank>{_NUMBER}) \(local_rank: (?P<local_rank>{_NUMBER})", _torchrun_field),
+        ("  rank      : ", rf"rank +: (?P<rank>{NUMBER}) \(local_rank: (?P<local_rank>{NUMBER})", _torchrun_field),
         ("  exitcode  : ", rf"exitcode +: (?P<status>{_STATUS})(?: \(pid: )?(?P<pid>[0-9]*)", _torchrun_field),
-        ("failed (exitcode: ", rf"exitcode: ({_STATUS})\) local_rank: ({_NUMBER})", _torchrun_exit),
+        ("failed (exitcode: ", rf"exitcode: ({_STATUS})\) local_rank: ({NUMBER})", _torchrun_exit),
+        ("  traceback : Traceback", "", _torchrun_quotes),
+        (" raise ", r"    .*\braise (?:\w+\.)*(?!\w*(?:Error|Exception|Interrupt))([A-Z]\w*)", _raises),
         (" closing signal SIG", "Sending process ([0-9]+)", _torchrun_closes),
         ("SignalException: ", "got signal", _stopped),
-        ("NODELIST", r"SLURM_(?:JOB_)?NODELIST ?[=:] ?['\"]?([\w.,\[\]-]+)", _slurm_nodes),
-        ("WORLD INFO DICT", r"DICT: (.*)", _deepspeed_nodes),
         ("Node failure on", rf"Node failure on ({HOST})", _node_lost),
         ("DUE TO NODE FAIL", "CANCELLED", _node_lost),
         ("Remote daemon: ", rf"on node ({HOST})", _node_lost),
@@ -192,20 +162,23 @@ RULES = [
         ("oom_kill event", rf"(?:slurmstepd-({HOST}): )?error: Detected", _out_of_memory),
         (" CANCELLED AT ", r"\*\*\* JOB |DUE TO (?:TIME LIMIT|PREEMPTION)", _cancelled),
         (" CANCELLED AT ", r"\*\*\* STEP ", _stopped),
-        ("  Process name: ", rf"\[\[[0-9]+,[0-9]+\],({_NUMBER})\]|\[prterun\S*,({_NUMBER})\]", _mpirun_first),
+        ("  Process name: ", rf"\[\[[0-9]+,[0-9]+\],({NUMBER})\]|\[prterun\S*,({NUMBER})\]", _mpirun_first),
         *(
             (f" {name}  ", rf": line [0-9]+: +[0-9]+ ({name})", _shell_exit)
             for name in ("Killed", "Segmentation fault", "Bus error", "Aborted")
         ),
         ("Caught signal ", rf"\[({HOST}):[0-9: ]+\] Caught signal ([0-9]{{1,2}})", _ucx_signal),
+        ("terminated with the following", "Process ([0-9]{1,3})", _spawn_quotes),
+        (" terminated with signal ", r"process ([0-9]{1,3}) terminated with signal (SIG\w+)", _spawn_exit),
+        ("Child process with PID", rf"with code ({_STATUS})", _own_exit),
         ("ray::", rf"ray::\S+ \(pid=[0-9]+, ip=({HOST})", _ray_task),
         ("SYSTEM_ERROR", rf"Worker IP address: ({HOST})", _ray_worker_died),
         (
             "process rank ",
-            rf"rank ({_NUMBER}) with PID [0-9]+ on node ({HOST}) exit(?:ed on signal ({_NUMBER})|ing)",
+            rf"rank ({NUMBER}) with PID [0-9]+ on node ({HOST}) exit(?:ed on signal ({NUMBER})|ing)",
             _mpirun_exit,
         ),
-        ("exits with return code", rf"return code = ({_STATUS})", _deepspeed_exit),
+        ("exits with return code", rf"return code = ({_STATUS})", _own_exit),
         ("NVRM: Xid ", r"Xid \([^)]*\): ([0-9]{1,4})", _xid),
         ("watchdog got stuck", "stuck for", _stuck),
         ("[missing ranks: ", r"missing ranks: ([0-9, ]+)", _missed_barrier),
