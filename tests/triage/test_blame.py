@@ -6,6 +6,7 @@ import pytest
 from job_logs import BROKE_OFF, ECC, TIME_LIMIT, Job
 
 from fleetvet.model import catalogue
+from fleetvet.triage.slurm_job import SlurmJob
 
 JOB, DEBUG = Job(), Job(debug=True)
 NODES = [f"gpu{number:03}" for number in range(1, 5)]
@@ -207,3 +208,9 @@ def test_lines_of_all_nodes_mixed_with_buffered_progress(triaged):
         chance.shuffle(turns)
         found = triaged(job.log([lines.pop(0) for lines in turns]))
         assert (found["cause"], found["node"], found["rank"]) == (cause, job.host(rank), rank), job
+
+
+@pytest.mark.parametrize(("state", "cause"), [("OUT_OF_MEMORY", "program"), ("FAILED", "unclear")])
+def test_slurms_state_explains_a_killed_rank(triaged, state, cause):
+    job = SlurmJob("7", state, NODES, None, [], "", 8)
+    assert triaged(JOB.log(JOB.torchrun_report(19, -9)), job=job)["cause"] == cause

@@ -184,3 +184,5 @@ def test_a_node_that_goes_down_under_a_real_job(tmp_path, slurm):
     wait_for(lambda: not ask("squeue", "--noheader"))
     found = triage(job, env=slurm)
     assert (found["who"], found["nodes"]["n2"]["slurm"]) == (("hardware", "n2", None), "down (Not responding)"), found
+    (tmp_path / "peer.out").write_text("n1: [rank0]: MyError: the step failed\n")
+    assert triage("--job", job, tmp_path / "peer.out", env=slurm)["who"] == ("hardware", "n2", None)

@@ -103,7 +103,9 @@ def read_job(sources: Sequence[str], job: SlurmJob | None, nodes: Sequence[str],
         answer.notes.append(f"Errors of the hardware followed on {fold(others)}; test those nodes too.")
     if search.left_out:
         answer.notes.append("Some messages repeat so often that only their first and last ones were read.")
-    if job and answer.blame.cause in ("none", "stopped"):
+    if job and job.state == "OUT_OF_MEMORY" and blame.cause == "unclear":
+        answer.blame = _ENDED_BY_SLURM[job.state]._replace(event=blame.event)
+    elif job and blame.cause in ("none", "stopped"):
         ended = _ENDED_BY_SLURM.get(job.state, answer.blame)
         answer.blame = answer.blame if ended.cause == answer.blame.cause else ended
     return answer

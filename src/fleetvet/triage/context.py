@@ -28,7 +28,9 @@ def add_slurm_states(answer: Answer) -> None:
             answer.about(node).slurm, answer.about(node).is_down = f"{state.state} ({state.reason})", state.down
     down = [Place(node) for node, notes in answer.nodes.items() if notes.is_down]
     is_lost = answer.job and answer.job.state == "NODE_FAIL"
-    if down and not answer.named_nodes and (is_lost or answer.blame.cause in ("hardware", "unclear")):
+    cause = answer.blame.cause
+    is_explained = bool(answer.named_nodes) and (cause == "hardware" or not is_lost)
+    if down and not is_explained and (is_lost or cause in ("hardware", "unclear")):
         answer.blame = Blame("hardware" if is_lost else "unclear", "is down", CHECK_LOST_NODE, down, answer.blame.event)
 
 

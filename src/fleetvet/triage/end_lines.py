@@ -8,7 +8,7 @@ from fleetvet.triage.events import Cursor, Found, Rule
 from fleetvet.triage.origins import HOST, NUMBER, Origin
 from fleetvet.triage.sightings import Place
 
-_MOST_TASKS = 1024  # in one range of a line
+_MOST_TASKS = 1024  # in one line
 _SIGNALS = {signal.strsignal(number): number.value for number in signal.Signals}
 
 
@@ -53,7 +53,9 @@ def _srun_exit(cursor: Cursor, found: Found) -> None:
     host, tasks, how = found.groups()
     numbers: list[int] = []
     for first, last in re.findall(r"([0-9]{1,6})(?:-([0-9]{1,6}))?", tasks):
-        numbers += range(int(first), int(last or first) + 1)[:_MOST_TASKS]
+        numbers += range(int(first), int(last or first) + 1)[: _MOST_TASKS - len(numbers)]
+    if not numbers:
+        return
     cursor.log.seen.host_of_task |= dict.fromkeys(numbers, host)
     if how == "Out Of Memory":
         cursor.add("out of memory", Origin(task=numbers[0], host=host))
