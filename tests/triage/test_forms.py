@@ -143,6 +143,7 @@ def test_what_follows_the_time_limit_blames_no_node(triaged):
     "endings",
     [
         JOB.dies_of(19, "ZeroDivisionError: division by zero"),
+        JOB.dies_of(19, "ConnectionResetError: [Errno 104] Connection reset by peer"),
         JOB.dies_of(19, "data.BadShard: a class that is not named as errors are"),
         [JOB.torchrun_report(rank, -11) for rank in (0, 8, 16, 24)],
         [JOB.torchrun_report(rank, -9) for rank in (0, 8, 16, 24)],

@@ -26,6 +26,7 @@ _AFTERMATH = re.compile(
     r"ChildFailedError|SignalException|Rendezvous\w+Error|TCPStore|DistNetworkError|BrokenPipeError|CalledProcessError"
     r"|Process(?:Raised|Exited)Exception|EOFError|is killed by signal: Terminated"
 )
+_BETWEEN_RANKS = re.compile(r"RuntimeError|Dist\w+Error|gloo|nccl|c10d|horovod", re.IGNORECASE)
 _DUMP_SIGNAL = re.compile(r"Last enqueued NCCL work: (-?[0-9]+), last completed NCCL work: (-?[0-9]+)")
 _PEER = re.compile(rf"(?:from|by remote) peer ({HOST}|[0-9a-f:]+)(?:%\w+)?<|by peer \[([0-9a-f.:]+)\]")
 _NO_DIGITS = str.maketrans("", "", "0123456789")
@@ -117,7 +118,7 @@ def _meaning(text: str, fault: Fault | None) -> Meaning | None:
     if _QUOTED.search(text, 0, raised.start(1) if raised and not fault else 60) and not (fault and raised):
         return None
     if fault and fault.cause == "hardware":
-        is_count = any(f"{sign[-1]}s" in text for sign in fault.signs)  # "uncorrectable ECC errors: 0"
+        is_count = not raised and any(f"{sign[-1]}s" in text for sign in fault.signs)  # "uncorrectable ECC errors: 0"
         return None if is_count or ("NCCL INFO" in text and fault.severity != "fail") else ("error", fault, exception)
     if _AFTERMATH.search(text):
         return "aftermath", None, exception
@@ -127,4 +128,7 @@ def _meaning(text: str, fault: Fault | None) -> Meaning | None:
         return None
     if exception == "KeyboardInterrupt":
         return "stopped", None, exception
-    return "waited" if fault and fault.cause == "elsewhere" else "error", fault, exception
+    if not fault or fault.cause != "elsewhere":
+        return "error", fault, exception
+    # The peer of any other library is a server, such as an object store, and not a rank.
+    return ("error", None, exception) if raised and not _BETWEEN_RANKS.search(text) else ("waited", fault, exception)
