@@ -8,7 +8,7 @@ import numpy as np
 
 from fleetvet.diagnose.peers.groups import Group
 from fleetvet.model.fleet import Fleet
-from fleetvet.model.keys import STATES, family_of
+from fleetvet.model.keys import FABRIC, STATES, family_of
 from fleetvet.model.selection import with_results
 from fleetvet.model.verify_result import VERIFIED
 from fleetvet.records import Finding
@@ -44,7 +44,8 @@ def required_findings(fleet: Fleet, required: Sequence[str], took_part: Collecti
 
 def partly_verified(fleet: Fleet) -> Iterator[Finding]:
     """Report nodes whose only test was a partial `verify`. Peers cannot reveal it if all were run that way."""
-    explained = {(finding.node, finding.evidence) for finding in fleet.findings if finding.severity != "info"}
+    stopping = (finding for finding in fleet.findings if finding.severity in ("fail", "unknown"))
+    explained = {(finding.node, finding.evidence) for finding in stopping}
     partial = {item for item in fleet.evidence if item.reader == VERIFIED and not item.proves_correct}
     tested = {item.node for item in with_results(fleet) - partial} if partial else set()
     tested |= {item.node for item in fleet.evidence if item.proves_correct}
@@ -60,12 +61,12 @@ def lacking_beside_peers(fleet: Fleet, groups: Sequence[Group], took_part: Colle
     tried: dict[str, set[str | None]] = defaultdict(set)
     for item in fleet.evidence:
         kind = "run with other nodes" if item.group else f"{item.reader} output" if item.reader in STATES else None
-        if kind:
+        if kind and item.reader != FABRIC:  # which leaves busy nodes out
             tried[kind].add(item.node)
             # The verifier runs whichever tools a node has, so their output is not expected of other nodes.
             if item.group or not item.command:
                 have[kind].add(item.node)
-    if took_part:
+    if took_part and "run with other nodes" in have:
         have["run with other nodes"].update(took_part)
     for kind, nodes in have.items():
         for group in groups:

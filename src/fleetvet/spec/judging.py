@@ -117,10 +117,9 @@ class _Judge:
         listed, measured = self.facts.gpus_listed[self.rows], self.facts.gpus_measured[self.rows]
         words, look = f"it has {{:g}} GPUs, and the spec asks for {wanted}", "Look for the absent GPU with `lspci`"
         for place in np.flatnonzero(listed < wanted).tolist():
-            node = self.fleet.nodes[self.rows[place]]
-            about = {"value": float(listed[place]), "reference": wanted, "part": "gpu"}
-            failure = Finding(node=node, check=CHECK, severity="fail", message=words.format(listed[place]))
-            self.found.findings.append(replace(failure, action=look + _OR_CORRECT, **about))  # type: ignore[arg-type]
+            node, has = self.fleet.nodes[self.rows[place]], float(listed[place])
+            failure = Finding(node=node, check=CHECK, severity="fail", message=words.format(has), part="gpu")
+            self.found.findings.append(replace(failure, action=look + _OR_CORRECT, value=has, reference=wanted))
         self._say(listed > wanted, "warn", words, "Check that this is the node that the spec means.", listed)
         message = f"the spec asks for {counted(wanted, 'GPU')}, and its evidence shows {{}}"
         self._say(np.isnan(listed) & (measured < wanted), "unknown", message, _FROM_SMI, measured)
@@ -215,7 +214,7 @@ def _matching(fleet: Fleet, series: Sequence[Series], pattern: Pattern) -> tuple
     """Those of single nodes, and those of runs over several."""
     figures = (item for item in series if item.key.metric != keys.RETURN_CODE)
     found = [item for item in figures if pattern.search(item.name) or pattern.search(fleet.keys[item.columns[0]])]
-    together = [item for item in found if keys.family_of(item.key.benchmark) == keys.NCCL_GROUP]
+    together = [item for item in found if keys.family_of(item.key.benchmark) in keys.GROUP_FAMILIES]
     return [item for item in found if item not in together] if together else found, together
 
 

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from fleetvet.support.urls import redact
 
-_ON_A_STORE = re.compile(r"`fleetvet (?:after-change|baseline [a-z]+|clear|history|incidents|release|retire|status)\b")
+_ON_A_STORE = re.compile(
+    r"`fleetvet (?:after-change|baseline [a-z]+|clear|fabric|history|incidents|release|retire|status)\b"
+)
 
 
 def command(*words: str) -> str:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 
 from fleetvet.model import catalogue
+from fleetvet.model.config.fabric import Fabric
 from fleetvet.model.config.operation import Operation
 from fleetvet.model.config.types import (
     FEW_NODES,
@@ -102,6 +103,14 @@ class Config(Operation):
         return list(dict.fromkeys([*self.expected_nodes, *self.verified_nodes]))
 
     @property
+    def fabric(self) -> Fabric:
+        return (self.verify and self.verify.fabric) or Fabric()
+
+    @property
+    def fabric_nodes(self) -> list[str]:
+        return self.verified_nodes or self.expected_nodes
+
+    @property
     def not_evidence(self) -> set[str]:
         """Our own files, which may lie inside a source."""
         return {self.store, self.out, *self.rules, *filter(None, [self.baseline, self.spec])}
@@ -113,6 +122,8 @@ def load_config(path: Path | None, **overrides: str | Sequence[str] | None) -> C
     for section in ("verify", "slurm", "kubernetes"):
         if isinstance(document, dict) and document.get(section, {}) is None:
             document[section] = {}  # an empty section asks for the defaults
+    if isinstance(document, dict) and isinstance(verify := document.get("verify"), dict) and "fabric" in verify:
+        verify["fabric"] = {} if verify["fabric"] is None else verify["fabric"]
     config = validated(Config, document, path)
     given = {
         name: absolute(value) if isinstance(value, str) else [absolute(item) for item in value]

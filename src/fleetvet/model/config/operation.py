@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
+from fleetvet.model.config.fabric import Fabric
 from fleetvet.model.config.types import FEW_NODES, Location, OneOrMore, Section, Share, Words, from_the_file
 from fleetvet.model.parts import Part
 from fleetvet.support.limits import DEFAULT_TOOL_DEADLINE
@@ -83,6 +84,7 @@ class Verify(Section):
     most_per_night: int | None = Field(default=None, ge=1)
     deadline: Seconds = 3600
     depths: Depths = Field(default_factory=Depths)
+    fabric: Fabric | None = None
 
     @property
     def node_names(self) -> list[str]:
