@@ -14,7 +14,10 @@ VERIFIED, PASSIVE = "verify", "verify-passive"  # the names of the two kinds of 
 
 _OPTIONAL = ("passive", "since", "outputs", "hardware")  # a file that lacks another field is damaged
 # Only a reader of the file sets these. They stay out of it, since release 0.1.0 refuses a field that it does not know.
-_NOT_WRITTEN = {"findings": ("pci_address", "group", "still_open"), "attributes": ("hardware", "measured_at")}
+_NOT_WRITTEN = {
+    "findings": ("pci_address", "group", "still_open", "switches"),
+    "attributes": ("hardware", "measured_at"),
+}
 _YEAR_9999 = 253_370_764_800  # seconds since the epoch; a datetime ends soon after
 
 

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from fleetvet.support.errors import InputError, describe
 from fleetvet.support.typed_json import as_document, builder
+from fleetvet.verify.fabric.member import take_part
 from fleetvet.verify.request import NODE_VARIABLE as NODE_VARIABLE
 from fleetvet.verify.request import Request
 from fleetvet.verify.request import this_node as this_node
@@ -48,7 +49,8 @@ def answer(request: Request) -> str:
     with os.fdopen(os.open(lock_path, os.O_CREAT | os.O_RDONLY | os.O_NOFOLLOW, 0o600)) as lock:
         if not request.passive:  # two tests at once would slow each other, and both fail
             fcntl.flock(lock, fcntl.LOCK_EX)
-        return verify(request).to_json(indent=None).rstrip()
+        result = take_part(request, request.fabric) if request.fabric else verify(request)
+        return result.to_json(indent=None).rstrip()
 
 
 def _stop_when_output_closes() -> None:

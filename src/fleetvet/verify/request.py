@@ -8,6 +8,7 @@ import shlex
 import socket
 from dataclasses import dataclass, field
 
+from fleetvet.model.fabric_request import FabricTest
 from fleetvet.support.errors import InputError
 from fleetvet.support.limits import DEFAULT_TOOL_DEADLINE
 
@@ -91,6 +92,7 @@ class Request:
     tools: tuple[Tool, ...] = ()
     passive: bool = False  # gather only what is safe beside a running job: no test, and none of `tools`
     since: float | None = None  # seconds since the epoch; errors in the kernel log before it do not count
+    fabric: FabricTest | None = None  # its share in a test of the network, in place of all else
     site_faults: str = "{}"  # the configuration's `faults`, as JSON
 
     def __post_init__(self) -> None:
