@@ -4,11 +4,14 @@ BIN := .venv/bin
 TESTED_TORCH ?= torch==2.13.0
 # Each program that some tests start, and its Debian package.
 PROGRAMS := sshd:openssh-server ssh:openssh-client slurmctld:slurmctld slurmd:slurmd srun:slurm-client munged:munge \
-	chromium:chromium curl:curl
+	chromium:chromium curl:curl openssl:openssl ip:iproute2 tc:iproute2 pg_ctlcluster:postgresql
 MISSING = $(strip $(foreach pair,$(PROGRAMS),$(shell PATH="$$PATH:/usr/sbin"; pair=$(pair); \
 	command -v $${pair%:*} >/dev/null || echo $${pair##*:})))
 
-.PHONY: demo test lint oldest missing-packages
+# Debian has no Kubernetes servers. The tests look for them here, and then on the PATH.
+KUBERNETES := .venv/kubernetes
+
+.PHONY: demo test lint oldest missing-packages kubernetes
 
 # Status 1 says that the planted faults were found.
 demo: .venv/installed
@@ -20,6 +23,12 @@ test: .venv/installed-dev
 
 missing-packages:
 	@echo $(MISSING)
+
+kubernetes: $(KUBERNETES)/bin/kube-apiserver
+
+$(KUBERNETES)/bin/kube-apiserver: | $(BIN)/pip
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(KUBERNETES) --channel conda-forge \
+		kubernetes-server=1.34 kubernetes-client=1.34 etcd
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -35,7 +44,7 @@ oldest:
 	$(PYTHON) -m venv --clear $(OLDEST)
 	$(OLDEST)/bin/pip install --quiet uv
 	sed -nE 's/^(    |[a-z0-9]+ = \[)"([A-Za-z0-9-]+)>=([0-9.]+)".*/\2==\3/p' pyproject.toml > $(OLDEST)/bounds.txt
-	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST) --constraint $(OLDEST)/bounds.txt --editable '.[s3,sftp,dev]'
+	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST) --constraint $(OLDEST)/bounds.txt --editable '.[kubernetes,s3,sftp,dev]'
 	$(OLDEST)/bin/pytest $(OLDEST_TESTS)
 
 $(BIN)/pip:
@@ -46,5 +55,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet '$(TESTED_TORCH)' --editable '.[bpte,s3,sftp,dev]'
+	$(BIN)/pip install --quiet '$(TESTED_TORCH)' --editable '.[bpte,kubernetes,s3,sftp,dev]'
 	touch $@ .venv/installed

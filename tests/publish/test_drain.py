@@ -80,7 +80,7 @@ def test_odd_names_never_become_other_nodes_or_commands(odd, fleets, published, 
 def test_a_reason_stays_one_argument_on_one_line(usual, fleets, published):
     finding = Finding(node="n01", check="logs", severity="fail", message="it's\n$(bad)\x1b" + "x" * 999)
     scontrol, _ = commands_in(published(fleets.with_findings(usual, [finding])))
-    assert scontrol[4:] == ["Reason=fleetvet: " + "it's $(bad) ".ljust(160, "x")]
+    assert scontrol[4:] == ["Reason=fleetvet: it's $(bad)..."]
 
 
 def test_one_failing_node_alone_is_proposed(published, tmp_path):

@@ -28,6 +28,7 @@ def history(
     opened, names, damage = open_store(config, store), names_in(nodes), list[Damaged]()
     state = newest_state(opened, runs := opened.runs())
     events = [event for event in (*state.events, *opened.events(damage, state.records)) if event.kind in _DONE]
+    actions = opened.actions(damage)
     for name, nights in history_of(opened, runs, state, names, last).items():
         hosts, rows = {night.node for night in nights}, []
         for night in nights:
@@ -45,6 +46,9 @@ def history(
                 rows.append(
                     (event.at, 0, plain(_DONE[event.kind]), min(own), "", "", f"{who}{': ' * bool(who)}{event.reason}")
                 )
+        for action in actions:
+            if action.node in hosts and (len(nights) < last or action.at >= rows[0][0]):
+                rows.append((action.at, 0, plain(action.title), action.node, "", "", action.details))
         table = new_table("As of (UTC)", "Verdict", "Node", "Measured", "Largest loss", "Findings")
         for moment, _, verdict, *texts in sorted(rows, key=lambda row: row[:2]):
             table.add_row(minute(moment), verdict, *map(plain, texts))

@@ -3,17 +3,20 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 from fleetvet.model.config import Config
 from fleetvet.model.config.operation import Verify
-from fleetvet.model.incidents import NEVER, Event, State
+from fleetvet.model.incidents import Event, State
 from fleetvet.nodes.dispatch import Launched, OnResult, dispatch
 from fleetvet.nodes.jobs import Job, Launcher, launch_here, request_for
 from fleetvet.nodes.launchers import launchers_for
 from fleetvet.nodes.pools import node_states
+from fleetvet.nodes.reasons import BY_HEALTH
 from fleetvet.nodes.scheduler import NodeState
+from fleetvet.nodes.turns import in_turn
 from fleetvet.support import progress
 from fleetvet.support.commands import Deadline, NoAnswer
 from fleetvet.verify.remote import this_node
@@ -23,20 +26,20 @@ from fleetvet.verify.run import verify_machine
 _IDLE = NodeState(scheduler="", state="idle", idle=True)
 
 
-def jobs_for(config: Config, state: State, change: Event | None, seed: int | None = None) -> list[Job]:
-    """The longest untested first. Without a list of nodes, this machine.
+def jobs_for(
+    config: Config, state: State, change: Event | None, seed: int | None = None, now: datetime | None = None
+) -> list[Job]:
+    """In the order of their need. Without a list of nodes, this machine.
 
     All share one seed, by default a new one, so that their results can be compared bit for bit.
     """
     job = partial(Job, seed=new_seed() if seed is None else seed, site_faults=json.dumps(config.faults))
     if change:
         return [job(node, change.part, change.depth, since=change.at.timestamp()) for node in change.nodes]
-    nodes = {name: state.node(name) for name in config.verified_nodes or [this_node()]}
-    last_tests = {
-        name: node.verified_at if node.verified_at >= node.counts_from else NEVER for name, node in nodes.items()
-    }
-    names = [name for name in sorted(nodes, key=last_tests.__getitem__) if not nodes[name].retired_at]
-    return [job(name, since=nodes[name].counts_from.timestamp() or None) for name in names]
+    names = [name for name in config.verified_nodes or [this_node()] if not state.node(name).retired_at]
+    places = config.verify.most_per_night if config.verify else None
+    names = in_turn(names, state, places, config.max_age, now or datetime.now(UTC))
+    return [job(name, since=state.node(name).counts_from.timestamp() or None) for name in names]
 
 
 def verify_nodes(config: Config, jobs: Sequence[Job], on_worker: Launcher, out: Path, on_result: OnResult) -> Launched:
@@ -67,7 +70,8 @@ def verify_nodes(config: Config, jobs: Sequence[Job], on_worker: Launcher, out: 
             waiting.append(job)
         else:
             launched.left_out[job.node] = state.told
-            busy += [job] * state.in_use
+            # What a prolog drained a node for must become an incident, or nothing would ever resume it.
+            busy += [job] * (state.in_use or state.reason.startswith(BY_HEALTH))
     deeper = max((request_for(job, settings).soak_seconds - settings.soak for job in jobs[:1]), default=0)
     deadline = Deadline.after(settings.deadline + deeper)
 

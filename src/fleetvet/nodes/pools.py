@@ -1,19 +1,68 @@
 """Which scheduler has which node. A fleet may have a pool on each."""
 
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
 from fleetvet.model.config import Config
-from fleetvet.nodes.scheduler import NodeState, Scheduler
+from fleetvet.model.config.operation import Kubernetes, Pool, Slurm
+from fleetvet.nodes.kubernetes import KubernetesScheduler
+from fleetvet.nodes.scheduler import KUBERNETES, SLURM, NodeState, Scheduler
 from fleetvet.nodes.slurm import SlurmScheduler
+from fleetvet.support.errors import InputError
+from fleetvet.support.nodesets import expand, fold
 
 
 def schedulers_of(config: Config) -> list[Scheduler]:
-    return [SlurmScheduler()] if config.uses_slurm else []
+    slurm: list[Scheduler] = [SlurmScheduler()] * config.uses_slurm
+    return slurm + [KubernetesScheduler(config.kubernetes or Kubernetes())] * config.uses_kubernetes
 
 
 def node_states(config: Config) -> dict[str, NodeState]:
     """Of the nodes of all schedulers. Empty if the configuration names none."""
-    return {node: state for scheduler in schedulers_of(config) for node, state in scheduler.states().items()}
+    return pooled(config, [scheduler.states() for scheduler in schedulers_of(config)])
+
+
+def pooled(config: Config, answers: Iterable[Mapping[str, NodeState]]) -> dict[str, NodeState]:
+    """Each node's state with its own scheduler, out of all that the schedulers told."""
+    listed, states, of_both = _listed(config), dict[str, NodeState](), []
+    for answer in answers:
+        for node, state in answer.items():
+            if state.scheduler in _may_have(node, listed):
+                of_both += [node] * (node in states)
+                states[node] = state
+    if of_both:
+        raise InputError(f"both schedulers have {fold(of_both)}; list each under slurm.nodes or kubernetes.nodes")
+    return states
 
 
 def leaves(config: Config) -> dict[str, str]:
     """By node, its nearest switch or block, for the nodes whose scheduler knows one."""
-    return {node: leaf for scheduler in schedulers_of(config) for node, leaf in scheduler.leaves().items()}
+    listed = _listed(config)
+    return {
+        node: leaf
+        for scheduler in schedulers_of(config)
+        for node, leaf in scheduler.leaves().items()
+        if scheduler.name in _may_have(node, listed)
+    }
+
+
+def scheduler_names(config: Config, nodes: Iterable[str], may_ask: bool) -> dict[str, str]:
+    """By node, the name of its scheduler, where that can be told. It asks only what the configuration leaves open."""
+    listed = _listed(config)
+    possible = {node: _may_have(node, listed) for node in nodes}
+    if may_ask and any(len(names) > 1 for names in possible.values()):
+        with suppress(InputError):
+            possible |= {node: [state.scheduler] for node, state in node_states(config).items() if node in possible}
+    return {node: names[0] for node, names in possible.items() if len(names) == 1}
+
+
+def _listed(config: Config) -> dict[str, set[str]]:
+    """By scheduler, the nodes that its section lists."""
+    pools: dict[str, Pool] = {SLURM: config.slurm or Slurm()} if config.uses_slurm else {}
+    pools |= {KUBERNETES: config.kubernetes or Kubernetes()} if config.uses_kubernetes else {}
+    return {name: {node for node_set in pool.nodes for node in expand(node_set)} for name, pool in pools.items()}
+
+
+def _may_have(node: str, listed: Mapping[str, set[str]]) -> list[str]:
+    """A scheduler without a list may have any node that is on no other's."""
+    return [name for name, nodes in listed.items() if node in nodes] or [name for name in listed if not listed[name]]

@@ -8,6 +8,7 @@ from fleetvet.support.errors import InputError
 
 SLURM, KUBERNETES = "Slurm", "Kubernetes"
 ANSWER_SECONDS = 60
+HEALTH_DEADLINE = 10.0  # for each program that a prolog waits for
 
 
 class SchedulerDown(InputError):

@@ -1,15 +1,16 @@
-"""The drain list, as a node set and as commands. fleetvet only proposes: nothing here is run."""
+"""The drain list, as a node set and as commands for a person to run."""
 
 import json
 import re
 import shlex
 from dataclasses import dataclass
 
+from fleetvet.nodes.reasons import BY_APPLY, identity_fact, short_reason
+from fleetvet.nodes.scheduler import KUBERNETES, SLURM
 from fleetvet.publish.results import Results
+from fleetvet.publish.serials import Identities, device_of, identities_of
 from fleetvet.records import counted
 from fleetvet.support.nodesets import fold, is_plain
-
-LONGEST_REASON = 160
 
 # No quoting stops scontrol from reading these as a list of nodes or a file of them, nor kubectl as a resource.
 _NOT_ONE_NAME = re.compile(r"[,\[\]/ ]")
@@ -41,9 +42,14 @@ def drain_commands(results: Results, drain: Drain) -> str:
     if results.drain_withheld:
         return "\n".join([*lines, f"# {results.drain_withheld}", ""])
     lines.append(f"# {counted(len(drain.nodes), 'node')} to drain.")
-    if nodes := list(filter(_is_one_name, drain.nodes)):
-        lines += ["", "# Slurm", *(_scontrol(node, results.causes[node][0]) for node in nodes)]
-        lines += ["", "# Kubernetes", *map(_kubectl, nodes)]
+    identities = identities_of(results)
+    for scheduler in (SLURM, KUBERNETES):  # a node whose scheduler is not known gets the commands of both
+        nodes = [
+            node for node in filter(_is_one_name, drain.nodes) if results.schedulers.get(node) in (None, scheduler)
+        ]
+        lines += ["", f"# {scheduler}"] * bool(nodes)
+        for node in nodes:
+            lines.append(_scontrol(node, results, identities) if scheduler == SLURM else _kubectl(node))
     if odd := [node for node in drain.nodes if not _is_one_name(node)]:
         lines += ["", "# Drain these by hand: a scheduler would take their names for other nodes."]
         lines += [f"#   {json.dumps(node)}" for node in odd]
@@ -58,10 +64,10 @@ def _is_one_name(node: str) -> bool:
     return node.isprintable() and node.upper() not in ("", "ALL") and not _NOT_ONE_NAME.search(node)
 
 
-def _scontrol(node: str, cause: str) -> str:
-    if not (reason := cause[:LONGEST_REASON]).isprintable():
-        reason = "".join(sign if sign.isprintable() else " " for sign in reason)
-    return f"scontrol update NodeName={shlex.quote(node)} State=DRAIN Reason={shlex.quote(f'fleetvet: {reason}')}"
+def _scontrol(node: str, results: Results, identities: Identities) -> str:
+    identity = identity_fact(identities.get(device_of(results.verdicts.findings[node][0]), {}))
+    reason = BY_APPLY + short_reason(results.causes[node][0], [identity])
+    return f"scontrol update NodeName={shlex.quote(node)} State=DRAIN Reason={shlex.quote(reason)}"
 
 
 def _kubectl(node: str) -> str:

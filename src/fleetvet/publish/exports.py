@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from fleetvet.publish.drain import Drain
 from fleetvet.publish.results import Results
+from fleetvet.publish.serials import device_of, identities_of
 from fleetvet.records import SEVERITIES, VERDICTS, Finding, name_device, verdict_of
 from fleetvet.support.markup import NOT_IN_XML
 
@@ -25,6 +26,15 @@ _FLEET_OUTCOMES = _NODE_OUTCOMES | {"warn": "failure"}  # as in the exit status
 def verdicts_csv(results: Results, drain: Drain) -> str:
     nodes, to_drain = results.verdicts.verdict, set(drain.nodes)
     drained = {node: reason or "yes" for node, reason in results.already_drained.items()}
+    identities = identities_of(results)
+
+    def serials(node: str) -> str:
+        """Of the devices that fail, or else warn."""
+        at_fault = (one for one in results.verdicts.findings[node] if one.severity == nodes[node] and not one.waiver)
+        return " ".join(
+            filter(None, dict.fromkeys(identities.get(device_of(one), {}).get("serial") for one in at_fault))
+        )
+
     columns: dict[str, Iterable[object]] = {
         "node": nodes,
         "verdict": nodes.values(),
@@ -35,13 +45,24 @@ def verdicts_csv(results: Results, drain: Drain) -> str:
         "rack": map(results.fleet.attribute("rack").get, nodes),
         "measured_at": map(results.time_of, nodes),
         "causes": (". ".join(results.causes.get(node, ())) for node in nodes),
+        "serials": map(serials, nodes),
     }
     return _csv(list(columns), zip(*columns.values(), strict=True))
 
 
 def findings_csv(results: Results) -> str:
-    rows = map(attrgetter(*_FINDING_COLUMNS), results.verdicts.all_findings())
-    return _csv(_FINDING_COLUMNS, ((*row, ",".join(group), "yes" if is_old else "no") for *row, group, is_old in rows))
+    fields_of, identities = attrgetter(*_FINDING_COLUMNS), identities_of(results)
+
+    def row_of(finding: Finding) -> Sequence[object]:
+        return *map(_as_cell, fields_of(finding)), identities.get(device_of(finding), {}).get("serial")
+
+    return _csv([*_FINDING_COLUMNS, "serial"], map(row_of, results.verdicts.all_findings()))
+
+
+def _as_cell(value: object) -> object:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return ",".join(value) if isinstance(value, tuple) else value
 
 
 def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

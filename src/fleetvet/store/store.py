@@ -7,11 +7,12 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from typing import Any
 
 import msgspec
 
+from fleetvet.model.actions import Action, Actions
 from fleetvet.model.incidents import Event, State
 from fleetvet.store.documents import EVENTS, RECORDS, Counts, Manifest
 from fleetvet.store.documents import Document as Document
@@ -166,6 +167,20 @@ class Store(Files):
             for record in self.records(f"{kind}s", damage, (skip or {}).get(kind, ()))
         ]
         return sorted(found, key=lambda event: event.at)
+
+    def add_actions(self, actions: list[Action]) -> None:
+        if actions:
+            self.append("actions", msgspec.to_builtins(Actions(actions)))
+
+    def actions(self, damage: list[Damaged]) -> list[Action]:
+        """Oldest first, each as it was last recorded."""
+        records = (msgspec.convert(record, Actions).actions for record in self.records("actions", damage))
+        latest: dict[tuple[datetime, str], Action] = {}
+        for action in chain.from_iterable(records):
+            # A second `apply` takes what the first is still doing for interrupted.
+            if latest.setdefault(key := (action.at, action.node), action).outcome != "done":
+                latest[key] = action
+        return sorted(latest.values(), key=lambda action: action.at)
 
     def read_state(self, run: str) -> State:
         with self.reading(name := f"runs/{run}/{_STATE}"):

@@ -39,6 +39,7 @@ ATTRIBUTES = pa.schema(
     ]
 )
 _FINDING_TYPES = {"device": _WHOLE, "metric_count": _WHOLE, "group": pa.list_(_TEXT), "still_open": pa.bool_()}
+_FINDING_TYPES["switches"] = pa.list_(_TEXT)
 _FINDING_TYPES |= dict.fromkeys(("value", "reference", "deviation", "loss"), _REAL)
 FINDINGS = pa.schema([(field.name, _FINDING_TYPES.get(field.name, _TEXT)) for field in fields(Finding)])
 VERDICTS = pa.schema(
