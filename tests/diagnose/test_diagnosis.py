@@ -55,7 +55,7 @@ def test_an_expected_node_that_sent_nothing_is_unknown(tmp_path):
 def test_figures_with_nothing_to_be_held_against_warn(tmp_path, rules):
     results = checked(tmp_path, [{"node": "a", "link/a_bw": 1, "link/return_code": 0}], rules=rules)
     assert not_passing(results) == {"a": "warn"}
-    assert "nothing to be held against" in results.causes["a"][0]
+    assert "met no reference" in results.causes["a"][0]
     assert results.verdicts.exit_status == 0
 
 
@@ -143,11 +143,13 @@ def test_new_ecc_errors_fail_and_old_ones_do_not(tmp_path):
     assert not_passing(checked(tmp_path, lines, baseline=BASELINE)) == {"new": "fail"}
 
 
-@pytest.mark.parametrize(("whole", "verdict"), [(True, "pass"), (False, "unknown")])
-def test_a_fleet_verified_on_only_some_devices_does_not_pass(tmp_path, whole, verdict):
+@pytest.mark.parametrize(
+    ("whole", "time", "verdict"), [(True, 1.7e9, "pass"), (False, 1.7e9, "unknown"), (False, 4e9, "unknown")]
+)
+def test_a_fleet_verified_on_only_some_devices_does_not_pass(tmp_path, whole, time, verdict):
     (tmp_path / "data").mkdir()
     for node in "abcdef":
-        result = Result(node, 1.8e9, 0, proves_correct=whole, measurements={"cpu-verify-matmul/fp32_flops:0": 100.5})
+        result = Result(node, time, 0, proves_correct=whole, measurements={"cpu-verify-matmul/fp32_flops:0": 100.5})
         (tmp_path / "data" / f"{node}.json").write_text(result.to_json())
     assert set(checked(tmp_path).verdicts.verdict.values()) == {verdict}
 

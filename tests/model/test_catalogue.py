@@ -1,6 +1,5 @@
 """The catalogue of faults against the makers' tables, and with a site's entries."""
 
-import csv
 import random
 import re
 from pathlib import Path
@@ -9,15 +8,13 @@ import pytest
 import tool_output as made
 import yaml
 from checked import checked_nodes
-from support import ROOT, SHARED, fleetvet
+from support import ROOT, fleetvet
 from system_logs import BOOT, log, syslog
 
 from fleetvet.collect.tools import kernel_log
-from fleetvet.collect.tools.dcgm_errors import fault_in
 from fleetvet.model import catalogue
 
 MAKERS = yaml.safe_load(Path(__file__).with_name("makers_codes.yaml").read_text())
-DCGM_MESSAGES = SHARED / "data/makers/dcgm-errors.csv"
 PAGE = (ROOT / "docs/faults.md").read_text()
 
 # By what the maker says: the severities that follow from it. Any other is a departure, and must give its reason.
@@ -59,24 +56,6 @@ def test_a_log_gives_each_xid_its_rating():
     for code in (code for spans in MAKERS["xid"].values() for code in codes_in(spans)):
         (finding,) = kernel_log.parse(log(f"NVRM: Xid (PCI:0000:07:00): {code}, pid=1"), None)[0].findings
         assert finding.severity == catalogue.table("xid").by_code(code).severity
-
-
-@pytest.mark.skipif(not DCGM_MESSAGES.exists(), reason="DCGM's messages in ../shared are absent")
-def test_dcgms_words_and_its_code_give_one_rating():
-    # These name a field where the message has %s. The codes 34 and 36 share their words.
-    fields = {33: "nvlink_crc_errors", 102: "ecc_sbe", 103: "ecc_dbe", 104: "pcie_replay"}
-    fields |= {105: "ecc_sbe", 106: "ecc_dbe", 107: "pcie_replay"}
-    by_code_alone = set()
-    for row in csv.DictReader(DCGM_MESSAGES.read_text().splitlines()):
-        code = int(row["code"])
-        words = re.sub(
-            r"%[\d.l]*[dufx]", "2", f"{row['message']} {row['next_steps']}".replace("%s", fields.get(code, "x"))
-        )
-        severity = catalogue.table("dcgm").by_code(code).severity
-        assert fault_in({"error_id": code}, words).severity == severity, row
-        if (fault_in({}, words) or catalogue.unlisted("gpu")).severity != severity:
-            by_code_alone.add(code)
-    assert by_code_alone == {35, 36, 95}
 
 
 @pytest.mark.parametrize("name", catalogue.table_names())

@@ -59,7 +59,8 @@ def test_two_bad_gpus_from_one_slot_each_keep_their_incident(tmp_path):
 
 def test_a_gpu_that_was_said_to_be_replaced_fails_again_where_it_shows_up(tmp_path):
     night(tmp_path, 0, logs=burns(faulty=["n1"]))
-    assert not_passing(changed(tmp_path, 1, "gpu", [{"node": "n1", "gpu-burn/gpu_1_pass": 1, "a/flops:1": 5}])) == {}
+    tested = changed(tmp_path, 1, "gpu", [{"node": "n1", "gpu-burn/gpu_1_pass": 1, "a/flops:1": 5}])
+    assert [finding.check for finding in tested.verdicts.findings["n1"] if finding.severity != "info"] == ["reference"]
     assert night(tmp_path, 2, logs=burns()).verdicts.nodes_with("fail") == ["n1"]
 
 

@@ -12,7 +12,7 @@ from fleetvet.diagnose.coverage import Coverage
 from fleetvet.diagnose.digests import digest_findings
 from fleetvet.diagnose.folding import fold_overlaps
 from fleetvet.diagnose.group_runs import judge_group_runs
-from fleetvet.diagnose.health import proved_correct, reported_findings
+from fleetvet.diagnose.health import proved_correct_at, reported_findings
 from fleetvet.diagnose.inputs import Inputs
 from fleetvet.diagnose.lacking import lacking_beside_peers, partly_verified, required_findings, unjudged, watched_only
 from fleetvet.diagnose.own_past import History
@@ -115,9 +115,11 @@ def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagn
     for reference, own in judged.items():
         for columns, is_held in own:
             coverage.add_columns(reference, columns, is_held)
+    proved = np.flatnonzero(~np.isnan(proved_at := proved_correct_at(fleet)))
+    coverage.add("results", RIGHT_RESULTS, proved, proved_at[proved])
     _cover_the_rest(coverage, fleet, history, together.held, by_spec.nodes)
     # These depend on what stands after the waivers, and a waiver never passes a node that sent nothing.
-    held = coverage.earned | (proved_correct(fleet) & ~coverage.has_speeds)
+    held = coverage.earned | (~np.isnan(proved_at) & ~coverage.has_speeds)
     last = unjudged(fleet, held, findings, together.took_part, watched_only(fleet, all_groups))
     findings += [finding for finding in last if finding.check == "missing"]
     findings += apply_waivers([finding for finding in last if finding.check != "missing"], config.waivers, as_of.date())
@@ -167,9 +169,8 @@ def _cover_the_rest(coverage: Coverage, fleet: Fleet, history: History, in_group
     states = [place for place, item in numbered if item.reader in STATES]
     coverage.add_evidence("runs with other nodes", PEERS, runs)
     coverage.add_evidence("state", KNOWN_FAULTS, states)
-    for part, reference, nodes in (("results", RIGHT_RESULTS, proved_correct(fleet)), ("hardware", _OF_FACTS, in_spec)):
-        rows = np.flatnonzero(nodes)
-        coverage.add(part, reference, rows, np.array([fleet.tested_at.get(fleet.nodes[row], np.nan) for row in rows]))
+    rows = np.flatnonzero(in_spec)
+    coverage.add("hardware", _OF_FACTS, rows, np.array([fleet.tested_at.get(fleet.nodes[row], np.nan) for row in rows]))
 
 
 def _behind_inherited(comparisons: Sequence[Comparison], baselines: dict[str, GroupBaseline | None]) -> set[str]:

@@ -12,7 +12,7 @@ from fleetvet.model.faults import DEVICE_IDS, UNLESS_USUAL
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.states import BAD_COUNTERS, counter_findings
 from fleetvet.records import Finding, name_device, on_device
-from fleetvet.support.arrays import Flags
+from fleetvet.support.arrays import Floats
 
 TIME_OUT = 124
 # 1 where the benchmark's check of its own results passed, and 0 where it did not.
@@ -122,10 +122,13 @@ def wrong_results(fleet: Fleet) -> Iterator[Finding]:
             )
 
 
-def proved_correct(fleet: Fleet) -> Flags:
-    """Per node: some check of computed results passed."""
+def proved_correct_at(fleet: Fleet) -> Floats:
+    """Per node, when a check of computed results last passed; NaN if none did."""
     cells = fleet.matrix.cells(fleet.columns_where(CHECKS_OF_RESULTS.pattern))
-    proved = np.zeros(len(fleet.nodes), dtype=bool)
-    proved[cells.rows[cells.values > 0]] = True
-    proved[[fleet.row_of[item.node] for item in fleet.evidence if item.proves_correct and item.node]] = True
+    passed, times = cells.values > 0, np.array([item.measured_at for item in fleet.evidence], dtype=float)
+    proved = np.full(len(fleet.nodes), np.nan)
+    np.fmax.at(proved, cells.rows[passed], times[fleet.evidence_ids(cells)[passed]])
+    for item in fleet.evidence:
+        if item.proves_correct and item.node:
+            proved[fleet.row_of[item.node]] = np.fmax(proved[fleet.row_of[item.node]], item.measured_at)
     return proved

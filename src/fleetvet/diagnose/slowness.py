@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from statistics import median
+from typing import Any
 
 import numpy as np
 from msgspec.structs import astuple
@@ -67,8 +68,8 @@ class Slow:
     def is_in_doubt(self) -> bool:
         return self.hit.loss >= self.hit.doubt_from and self.shown.reference.authority == "fail"
 
-    def with_hit(self, **fields: object) -> "Slow":
-        return replace(self, shown=self.shown._replace(hit=self.hit._replace(**fields)))  # type: ignore[arg-type]
+    def with_hit(self, **fields: Any) -> "Slow":
+        return replace(self, shown=self.shown._replace(hit=self.hit._replace(**fields)))
 
 
 def settle(

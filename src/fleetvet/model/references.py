@@ -16,6 +16,7 @@ RULES = Reference("the rules")
 PEERS = Reference("its peers")
 # Of two to four nodes, one may be far ahead of the rest. It alone cannot prove that they are broken.
 FASTEST_PEER = Reference("its fastest peer", "unknown")
+FASTER_PEERS = Reference("its faster peers", "unknown")
 OWN_PAST = Reference("its own past")
 OWN_DEVICES = Reference("the node's other devices", earns_pass=False)
 PUBLISHED = Reference("published figures", "warn")

@@ -61,11 +61,20 @@ def hold_to_spec(fleet: Fleet, spec: Spec | None, series: Sequence[Series]) -> H
     found, facts = HeldToSpec(nodes=np.zeros(len(fleet.nodes), dtype=bool)), Facts(fleet)
     # A node that sent nothing is unknown as it is.
     has_evidence = np.array([bool(fleet.evidence_by_node[node]) for node in fleet.nodes], dtype=bool)
-    for demands, rows in demands_on(fleet, spec) if spec else ():
+    for demands, rows, is_of_a_kind in demands_on(fleet, spec) if spec else ():
         found.nodes[rows] = bool(demands.model_fields_set - {"at_least", "at_most"})
         _Judge(found, facts, demands, rows[has_evidence[rows]]).judge(series)
+        if spec and not is_of_a_kind and not demands.model_fields_set and any(kind.sku for kind in spec.kinds):
+            found.findings += (_of_no_kind(fleet.nodes[row]) for row in rows[has_evidence[rows]].tolist())
         found.findings += _on_runs_together(fleet, demands, rows, series)
     return found
+
+
+def _of_no_kind(node: str) -> Finding:
+    action = "Check that it is the model that was ordered, and add its kind to the spec."
+    return Finding(
+        node=node, check=CHECK, severity="warn", message="it is of no kind that the spec lists", action=action
+    )
 
 
 class _Judge:

@@ -61,8 +61,8 @@ def read_spec(path: Path) -> Spec:
     return spec
 
 
-def demands_on(fleet: Fleet, spec: Spec) -> Iterator[tuple[Demands, Indices]]:
-    """Each set of demands with its nodes' rows. Every kind that a node is of adds to it, the later over the earlier."""
+def demands_on(fleet: Fleet, spec: Spec) -> Iterator[tuple[Demands, Indices, bool]]:
+    """Each set of demands, its nodes' rows, and whether they are of any kind. A later kind overrules an earlier."""
     skus = {node: sku for name in ("gpu_model", "gpus", "sku") for node, sku in fleet.attribute(name).items()}
     kinds_of = defaultdict[str, list[int]](list)
     for number, kind in enumerate(spec.kinds):
@@ -80,4 +80,4 @@ def demands_on(fleet: Fleet, spec: Spec) -> Iterator[tuple[Demands, Indices]]:
             for name in layer.model_fields_set & Demands.model_fields.keys():
                 value = getattr(layer, name)
                 asked[name] = asked.get(name, {}) | value if isinstance(value, dict) else value
-        yield Demands.model_construct(**asked), np.array(own)
+        yield Demands.model_construct(**asked), np.array(own), bool(numbers)

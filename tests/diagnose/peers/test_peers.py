@@ -3,25 +3,11 @@ import pandas as pd
 import pytest
 import synthetic
 from engine import checked, not_passing
+from simple_fleets import GEMM, fleet_of, on_gpu
 from support import SHARED, needs_shared
 from synthetic import columns_of, healthy, name, records
 
 from fleetvet.model.meanings import Meanings
-
-
-def fleet_of(nodes, figures, noise=0.003, odd=None, seed=0):
-    """Lines with `figures` on every node, and node n0's multiplied by `odd`."""
-    random = np.random.default_rng(seed)
-    lines = [{key: value * random.normal(1, noise) for key, value in figures.items()} for _ in range(nodes)]
-    lines[0] |= {key: lines[0][key] * factor for key, factor in (odd or {}).items()}
-    return [line | {"node": f"n{node}"} for node, line in enumerate(lines)]
-
-
-GEMM = {f"gemm/{kind}_flops:{gpu}": 100.0 for kind in "abcdef" for gpu in range(4)}
-
-
-def on_gpu(gpu, factor):
-    return {key: factor for key in GEMM if key.endswith(f":{gpu}")}
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -59,8 +45,13 @@ def test_a_loss_within_the_fleets_own_spread_is_none(tmp_path):
 @pytest.mark.parametrize(
     "figures", [GEMM, {"mem-bw/h2d_bw:0": 25, "mem-bw/d2h_bw:0": 25}, {"gemm/a_flops:0": 9, "matmul/b_flops:0": 9}]
 )
-def test_one_odd_reading_among_healthy_siblings_changes_no_verdict(tmp_path, figures):
-    results = checked(tmp_path, fleet_of(30, figures, odd={next(iter(figures)): 0.5}))
+def test_one_odd_reading_among_healthy_siblings_counts_only_in_a_fleet_without_spikes(tmp_path, figures):
+    first, *_, last = figures
+    lines = fleet_of(30, figures, odd={first: 0.5})
+    assert not_passing(checked(tmp_path, lines)) == {"n0": "warn"}
+    for node, key in enumerate([first, last, first, last], start=1):
+        lines[node][key] *= 0.7
+    results = checked(tmp_path, lines)
     assert not_passing(results) == {}
     assert [it.severity for it in results.verdicts.findings["n0"]] == ["info"]
 
@@ -179,15 +170,13 @@ def test_an_odd_setting_warns(tmp_path, key, usual, odd):
     assert str(odd) in results.causes["n0"][0]
 
 
-def test_with_too_few_peers_the_baseline_and_the_other_devices_are_used_and_named(tmp_path):
-    lines = fleet_of(2, GEMM, odd=on_gpu(1, 0.8))
-    alone = checked(tmp_path, lines)
-    assert not_passing(alone) == {"n0": "fail", "n1": "warn"}
-    assert "the node's other devices" in alone.verdicts.findings["n0"][0].message
-    with_baseline = checked(tmp_path, lines, baseline={key[:-2]: 100 for key in GEMM})
-    assert not_passing(with_baseline) == {"n0": "fail"}
-    assert "the given baseline" in with_baseline.verdicts.findings["n0"][0].message
-    assert "the given baseline" in with_baseline.verdicts.findings["n1"][0].message
+def test_a_lone_node_is_held_against_the_baseline_and_its_other_devices(tmp_path):
+    lines = fleet_of(1, GEMM, odd=on_gpu(1, 0.8))
+    assert "the node's other devices" in checked(tmp_path, lines).verdicts.findings["n0"][0].message
+    assert not_passing(checked(tmp_path, fleet_of(1, GEMM))) == {"n0": "warn"}
+    baseline = {key[:-2]: 100 for key in GEMM}
+    assert "the given baseline" in checked(tmp_path, lines, baseline=baseline).verdicts.findings["n0"][0].message
+    assert not_passing(checked(tmp_path, fleet_of(1, GEMM), baseline=baseline)) == {}
 
 
 def test_bad_nodes_among_those_with_a_new_driver_still_fail(tmp_path):

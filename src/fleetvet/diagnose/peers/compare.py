@@ -9,11 +9,11 @@ import numpy as np
 from fleetvet.diagnose.peers.agreement import Hit, Losses, find_hits
 from fleetvet.diagnose.peers.groups import FEWEST_PEERS, Group
 from fleetvet.diagnose.peers.levels import slow_level
-from fleetvet.diagnose.peers.normal import Badness, Normal, as_loss, doubt, learn, lower_median, value_of
+from fleetvet.diagnose.peers.normal import STEP_MARGIN, Badness, Normal, as_loss, doubt, learn, lower_median, value_of
 from fleetvet.diagnose.peers.scatter import ORDINARY_GAP
 from fleetvet.diagnose.peers.shared_loss import SharedLoss, against_baseline, level_cohorts
 from fleetvet.diagnose.peers.siblings import Device, Readings, Siblings
-from fleetvet.diagnose.peers.yardsticks import Yardstick, of_baseline, of_own_devices, of_peers, only
+from fleetvet.diagnose.peers.yardsticks import Yardstick, believed, of_baseline, of_own_devices, of_peers, only
 from fleetvet.model.baseline import GroupBaseline
 from fleetvet.model.config import Peers
 from fleetvet.model.references import PEERS, Reference
@@ -109,9 +109,11 @@ def _levels(found: Comparison, bad: Badness, failing: Flags, limits: Peers) -> l
         return _ONE_LEVEL
     fast, slow = np.flatnonzero(~is_slow), np.flatnonzero(is_slow)
     gaps = median(bad[:, slow]) - median(bad[:, fast])
-    if not (gaps >= least).any():
+    if not (
+        is_apart := gaps >= np.maximum(least, STEP_MARGIN * believed(found.steps))
+    ).any():  # 0.005 and 0.006 are not
         return _ONE_LEVEL
-    if (gap := float(np.median(gaps[gaps >= least]))) >= ORDINARY_GAP * as_loss(limits.fail_from):
+    if (gap := float(np.median(gaps[is_apart]))) >= ORDINARY_GAP * as_loss(limits.fail_from):
         measured = (~np.isnan(bad[:, fast])).any(axis=0)
         found.shared.append(SharedLoss("level", slow, gap, faster=fast[measured]))
     return [(fast, 0.0), (slow, float(lower_median(gaps[:, None])[0]))]
@@ -119,7 +121,7 @@ def _levels(found: Comparison, bad: Badness, failing: Flags, limits: Peers) -> l
 
 def _hold(found: Comparison, yardstick: Yardstick, readings: Readings, limits: Peers) -> Badness:
     """Adds what one reference shows to `found`. Returns the scores [device, node] of its nodes."""
-    siblings, (reference, centre, normal, some, is_coarse) = found.siblings, yardstick
+    siblings, (reference, centre, normal, some, coarse_from) = found.siblings, yardstick
     places = slice(None) if some is None else some
     nodes, loss = np.arange(len(found.group.rows))[places], readings.bad[:, places] - centre
     step, unit = (part[:, None].astype(np.float32) for part in (normal.step, normal.spread * doubt(normal.samples)))
@@ -132,8 +134,10 @@ def _hold(found: Comparison, yardstick: Yardstick, readings: Readings, limits: P
         clearness /= unit
         is_held = ~np.isnan(scores).all(axis=0)
         for hit in find_hits(siblings, Losses(signed, clearness, agreed, scores, is_assumed), limits):
-            if is_coarse and (hit.severity != "fail" or hit.is_isolated):
-                continue
+            if coarse_from:
+                if hit.severity != "fail" or hit.is_isolated or hit.loss < coarse_from:
+                    continue
+                hit = hit._replace(warns_from=(least := max(hit.fails_from, coarse_from)), fails_from=least)
             series = int(hit.series[np.argmin(np.abs(signed[hit.series, hit.node] - hit.loss))])
             level = np.broadcast_to(centre, loss.shape)[series, hit.node]
             expected = float(f"{value_of(level, siblings.signs[series]):.6g}")

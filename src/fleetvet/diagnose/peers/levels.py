@@ -60,11 +60,13 @@ def _cut(levels: Badness, least: float) -> tuple[float, float] | None:
     # Few readings show no spread, so the two levels share one. Bad nodes within them are left out of it.
     apart = [np.abs(faster - fast), np.abs(slower - slow)]
     near = np.concatenate([own[own < gap / 2] for own in apart])
+    if len(faster) + len(slower) == nodes == len(near) > FEWEST_PEERS:  # one bad node must not blur the levels
+        near = np.sort(near)[:-1]
     spread = _MEAN_TO_SIGMA * near.mean() * doubt(len(near) - 2)
     if len(slower) >= UNLIKE_SHARE * nodes and len(faster) >= FEWEST_PEERS:
         own = _MEAN_TO_SIGMA * apart[0].mean() * doubt(len(faster) - 1)
         if (reach := CLEAR * max(own, least / 2)) < gap / 3 < CLEAR * spread / 3:
             return CLEAR, fast + reach
     clearness = gap / max(float(spread), LEAST_SPREAD)
-    is_valley = last - first <= min(len(faster), len(slower)) / 4
+    is_valley = last - first <= max(min(len(faster), len(slower)) / 4, 1)
     return (clearness, fast + gap / 2) if clearness >= CLEAR and is_valley else None
