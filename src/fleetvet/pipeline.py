@@ -1,6 +1,6 @@
 """The stages of a run, in order. `check`, `run`, the nightly deployment and `after-change` differ in arguments alone.
 
-verify ─► collect ─► summarize ─► diagnose ─► retest ─► advance ─► baseline ─► commit ─► publish
+verify ─► collect ─► summarize ─► diagnose ─► retest ─► advance ─► baseline ─► commit ─► publish ─► apply
 """
 
 from collections.abc import Callable
@@ -29,9 +29,11 @@ from fleetvet.model.fleet import Fleet
 from fleetvet.model.incidents import Doubt, Event, State
 from fleetvet.model.selection import dated_by, only_evidence, only_nodes
 from fleetvet.model.verdicts import Verdicts
+from fleetvet.nodes import applying
 from fleetvet.nodes.campaign import drained_nodes, jobs_for, verify_nodes
 from fleetvet.nodes.dispatch import Launched
 from fleetvet.nodes.jobs import Job, Launcher
+from fleetvet.nodes.pools import scheduler_names
 from fleetvet.publish.answer import Answer
 from fleetvet.publish.digest import Digest, digest_of
 from fleetvet.publish.files import publish_whole
@@ -105,6 +107,8 @@ def execute(run: Run, call: Callable[[Stage, Run], None] = lambda stage, run: st
             run.stored = StoredRun(folder, run.inputs, run.as_of, run.past_time, run.change)
         for stage in [*stages, *[commit] * run.keep, *[publish] * (run.out is not None)]:
             call(stage, run)
+    if run.keep and run.config.apply.automatic and not run.past_time:  # loading an old night must drain nothing
+        call(apply, run)
     return run.results
 
 
@@ -119,7 +123,7 @@ def verify(run: Run) -> None:
     assert run.stored
     # A changed node gets its peers' last seed, so that their digests can outvote it.
     seed = usual_seed(run.stored.evidence.peers_of(run.change.nodes)) if run.change else None
-    run.jobs = jobs_for(run.config, run.stored.state, run.change, seed)
+    run.jobs = jobs_for(run.config, run.stored.state, run.change, seed, run.as_of)
     run.launched = _test(run, run.jobs)
 
 
@@ -231,6 +235,7 @@ def advance(run: Run) -> None:
         state=judged.state,
         withheld=judged.withheld,
         options=run.inputs.options,
+        schedulers=scheduler_names(run.config, verdicts.nodes_with("fail"), may_ask=bool(stored)),
     )
 
 
@@ -262,3 +267,13 @@ def publish(run: Run) -> None:
         kept = f"; run {results.run} is in the store, but its files were not written" * run.keep
         raise InputError(describe(error) + kept) from error
     run.digest = digest_of(results, out, files, run.notes)
+
+
+def apply(run: Run) -> None:
+    try:
+        sentences = applying.apply(run.config, for_real=True).sentences
+    except InputError as error:  # the verdicts stand
+        sentences = [f"Nothing was applied: {error}."]
+    run.notes += [located(sentence, run.inputs.options) for sentence in sentences]
+    if run.digest:
+        run.digest = replace(run.digest, notes=list(dict.fromkeys([*run.digest.notes, *run.notes])))

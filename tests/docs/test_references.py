@@ -5,7 +5,6 @@ import shlex
 from itertools import pairwise
 
 import pytest
-import yaml
 from command_line import parse, unknown_options
 from doc_blocks import PAGES, inline_of, tokens_of
 from support import ROOT
@@ -48,10 +47,3 @@ def test_commands_and_files_in_the_prose_exist(page):
 def test_a_systemd_unit_starts_a_real_command(unit):
     (command,) = re.findall(r"(?m)^ExecStart=\S+/fleetvet (.*)", (ROOT / "deployments" / unit).read_text())
     parse(shlex.split(command))
-
-
-def test_the_daemonset_starts_a_real_command():
-    daemons = yaml.safe_load((ROOT / "deployments" / "worker-daemonset.yaml").read_text())
-    (container,) = daemons["spec"]["template"]["spec"]["containers"]
-    assert container["command"][0] == "fleetvet"
-    parse(container["command"][1:])

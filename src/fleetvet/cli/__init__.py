@@ -2,14 +2,28 @@
 
 import atexit
 import gc
-import sys
-import traceback
 from typing import Annotated
 
 import typer
 
-from fleetvet.cli import baseline, bundle, cache, fleet, history, operate, result, spec, state, trace, triage, verify
-from fleetvet.support.errors import InputError, describe
+from fleetvet.cli import (
+    apply,
+    baseline,
+    bundle,
+    cache,
+    fleet,
+    health,
+    history,
+    operate,
+    result,
+    spec,
+    state,
+    ticket,
+    trace,
+    triage,
+    verify,
+)
+from fleetvet.support.errors import exit_on_error
 from fleetvet.support.version import __version__
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -35,6 +49,7 @@ def _fleetvet(
 for command in (
     *(fleet.demo, fleet.run, fleet.check, fleet.after_change, verify.verify, spec.spec),
     *(state.status, state.incidents, history.history, state.clear, state.retire, state.release),
+    *(apply.apply, health.health, ticket.ticket),
     *(triage.triage, trace.trace, operate.serve, operate.deploy, operate.worker, operate.doctor),
 ):
     app.command()(command)
@@ -50,11 +65,5 @@ def main() -> None:
     # Imports and parsing make many objects and few cycles; at the default threshold, collecting costs a fifth more.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    try:
+    with exit_on_error():
         app()
-    except (InputError, OSError) as error:
-        print(f"fleetvet: {describe(error)}", file=sys.stderr)
-        sys.exit(2)
-    except Exception:  # a bug of ours; Python's own status, 1, would read as a verdict
-        traceback.print_exc()
-        sys.exit(2)

@@ -8,7 +8,7 @@ from pathlib import Path
 from fleetvet.support.urls import redact
 
 _ON_A_STORE = re.compile(
-    r"`fleetvet (?:after-change|baseline [a-z]+|clear|fabric|history|incidents|release|retire|status)\b"
+    r"`fleetvet (?:after-change|apply|baseline [a-z]+|clear|fabric|history|incidents|release|retire|status)\b"
 )
 
 

@@ -1,6 +1,7 @@
 """The one error that users are meant to see."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -17,6 +18,21 @@ def as_input_error(place: object) -> Iterator[None]:
         yield
     except ValueError as error:
         raise InputError(f"{place}: {error}") from error
+
+
+@contextmanager
+def exit_on_error() -> Iterator[None]:
+    """Any error ends the program with status 2. Python's own status, 1, would read as a verdict."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        print(f"fleetvet: {describe(error)}", file=sys.stderr)
+        sys.exit(2)
+    except Exception:  # a bug of ours
+        import traceback
+
+        traceback.print_exc()
+        sys.exit(2)
 
 
 def suggest(word: str, known: Iterable[str], most: int = 1) -> str:
