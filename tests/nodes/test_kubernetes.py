@@ -13,6 +13,7 @@ from support import free_port
 
 from fleetvet.model.config.operation import Kubernetes, Verify
 from fleetvet.model.verify_result import Result
+from fleetvet.nodes.doctor import examine_fleet
 from fleetvet.nodes.jobs import Busy, Job
 from fleetvet.nodes.kubernetes import KubernetesScheduler
 from fleetvet.nodes.kubernetes_job import launch_as_pod, site_pod
@@ -227,3 +228,27 @@ def test_a_kubeconfig_that_cannot_be_used_is_named(tmp_path, text):
     (tmp_path / "kubeconfig").write_text(text)
     with pytest.raises(InputError, match=f"{tmp_path}/kubeconfig: "):
         KubernetesScheduler(Kubernetes(kubeconfig=str(tmp_path / "kubeconfig"))).states()
+
+
+def test_doctor_names_a_wrong_node_and_a_missing_image_and_needs_no_ssh(cluster, tmp_path):
+    def problems(nodes, **keys):
+        config = Operator(tmp_path, nodes, "kubernetes", kubernetes={"kubeconfig": cluster.config, **keys}).config
+        return [check.message for check in examine_fleet(config) if not check.ok]
+
+    assert problems("k[1-4]", image=IMAGE) == []
+    assert problems("k[1-5]", image=IMAGE) == ["Kubernetes does not know k5; correct verify.nodes"]
+    assert "kubernetes.image is missing" in problems("k1")[0]
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [({"schedulerName": "down"}, "the scheduler did not look at it"), ({"priorityClassName": "none"}, "made no pod")],
+)
+def test_a_pod_that_is_never_made_or_placed_is_not_taken_for_a_busy_node(cluster, tmp_path, monkeypatch, spec, cause):
+    class Late(Deadline):  # but not before the pod that can be made is there
+        left = property(lambda _: "made" not in cause and not cluster.get("/api/v1/namespaces/fleetvet/pods")["items"])
+
+    monkeypatch.setattr("fleetvet.nodes.kubernetes_job.Deadline", Late)
+    (tmp_path / "pod.yaml").write_text(json.dumps({"spec": spec | {"containers": [{}]}}))
+    with pytest.raises(NoAnswer, match=cause):
+        launcher(cluster, Verify(), pod=str(tmp_path / "pod.yaml"))(Job("k1"), Deadline.after(600))

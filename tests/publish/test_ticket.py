@@ -104,4 +104,4 @@ def test_the_csv_files_and_the_drain_commands_have_the_serial_even_of_a_silent_n
             return {(row["node"], row[column]) for row in csv.DictReader(file) if row[column]}
 
     assert column("verdicts.csv", "serials") == column("findings.csv", "serial") == {("n1", "A-n1-1")}
-    assert "[serial A-n1-1]" in (tmp_path / "out" / "drain-commands.txt").read_text()
+    assert "[GPU 1, serial A-n1-1]" in (tmp_path / "out" / "drain-commands.txt").read_text()

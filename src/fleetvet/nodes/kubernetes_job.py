@@ -132,6 +132,7 @@ def _wait_for_end(cluster: KubernetesScheduler, name: str, gpus: Collection[str]
     to_start, last, trouble = Deadline.after(_START_SECONDS), Document(), ""
     listing = cluster.api.core.list_namespaced_pod, cluster.settings.namespace
     while deadline.left:
+        is_late = not to_start.left  # before the question, so that a slow answer is not held against the pod
         try:
             pod = next(items_of("show its pod", *listing, label_selector=f"{_TEST_LABEL}={name}"), {})
         except SchedulerDown as error:
@@ -139,7 +140,7 @@ def _wait_for_end(cluster: KubernetesScheduler, name: str, gpus: Collection[str]
         else:
             if last and not pod:
                 raise NoAnswer("its pod was deleted before the test was over")
-            if _has_ended(pod, gpus, is_late=not to_start.left):
+            if _has_ended(pod, gpus, is_late):
                 return pod
             last, trouble = pod, ""
         time.sleep(min(_POLL_SECONDS, deadline.left))

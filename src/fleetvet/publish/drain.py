@@ -9,7 +9,7 @@ from fleetvet.nodes.reasons import BY_APPLY, identity_fact, short_reason
 from fleetvet.nodes.scheduler import KUBERNETES, SLURM
 from fleetvet.publish.results import Results
 from fleetvet.publish.serials import Identities, device_of, identities_of
-from fleetvet.records import counted
+from fleetvet.records import counted, name_device
 from fleetvet.support.nodesets import fold, is_plain
 
 # No quoting stops scontrol from reading these as a list of nodes or a file of them, nor kubectl as a resource.
@@ -65,8 +65,10 @@ def _is_one_name(node: str) -> bool:
 
 
 def _scontrol(node: str, results: Results, identities: Identities) -> str:
-    identity = identity_fact(identities.get(device_of(results.verdicts.findings[node][0]), {}))
-    reason = BY_APPLY + short_reason(results.causes[node][0], [identity])
+    worst = results.verdicts.findings[node][0]
+    identity = identity_fact(identities.get(device_of(worst), {}))
+    facts = [name_device(worst.device_kind, worst.device), identity] if identity else []  # a cause may name several
+    reason = BY_APPLY + short_reason(results.causes[node][0], facts)
     return f"scontrol update NodeName={shlex.quote(node)} State=DRAIN Reason={shlex.quote(reason)}"
 
 

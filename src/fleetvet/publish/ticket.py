@@ -67,9 +67,8 @@ class Tickets:
     def of(self, names: Sequence[str]) -> Iterator[Ticket]:
         """For nodes, or for the nodes of devices by their serial or UUID. All names are checked before the first."""
         incidents = {node: own for name in names for node, own in self._incidents_of(name).items()}
-        nights = history_of(
-            self.store, self._runs, self.state, [n for n in incidents if n in self.state.nodes], RUNS_TOLD
-        )
+        judged = [node for node in incidents if self.state.node(node).verdict]  # the others failed in a run that broke
+        nights = history_of(self.store, self._runs, self.state, judged, RUNS_TOLD)
         return (self._ticket(node, own, nights.get(node, [])) for node, own in incidents.items())
 
     @cached_property
