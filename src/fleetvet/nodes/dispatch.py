@@ -69,8 +69,8 @@ def dispatch(
     return launched
 
 
-def _accepted(job: Job, text: str, started: float) -> tuple[str, bool]:
-    """The result as it is kept, and whether the node turned out to be busy."""
+def result_for(job: Job, text: str) -> Result:
+    """Raises NoAnswer unless `text` answers this very job."""
     try:
         result = Result.from_json(text)
     except ValueError as error:
@@ -79,7 +79,12 @@ def _accepted(job: Job, text: str, started: float) -> tuple[str, bool]:
         raise NoAnswer(f"the result came from {result.node}")
     if result.seed != job.seed:
         raise NoAnswer("the result answers another request")
-    document = json.loads(text)
+    return result
+
+
+def _accepted(job: Job, text: str, started: float) -> tuple[str, bool]:
+    """The result as it is kept, and whether the node turned out to be busy."""
+    result, document = result_for(job, text), json.loads(text)
     document["measured_at"] = started  # by our clock: a node's is often wrong after a change of hardware
     if busy := any(finding.check == BUSY for finding in result.findings):
         # What it shows to be wrong stands. Speeds taken beside a job mean nothing.

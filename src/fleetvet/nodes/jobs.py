@@ -4,7 +4,9 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from fleetvet.model.config.fabric import Fabric
 from fleetvet.model.config.operation import Deeper, Ssh, Verify
+from fleetvet.model.fabric_request import FabricTest, Meeting
 from fleetvet.model.parts import Depth, Part
 from fleetvet.support.commands import Deadline, NoAnswer, output_of, ssh_command
 from fleetvet.verify import remote
@@ -26,6 +28,7 @@ class Job:
     since: float | None = None  # the node's last change or clearance
     seed: int = field(default_factory=new_seed)
     site_faults: str = Request.site_faults
+    meeting: Meeting | None = None  # for a member of a job of several nodes, which tests the fabric
 
 
 class Busy(Exception):
@@ -37,6 +40,11 @@ Launcher = Callable[[Job, Deadline], str]
 
 
 def request_for(job: Job, settings: Verify) -> Request:
+    if job.meeting:
+        fabric = settings.fabric or Fabric()
+        rails, command, server = map(tuple, (fabric.rails, fabric.command, fabric.server))
+        test = FabricTest(job.meeting, rails, fabric.port, fabric.seconds, fabric.patience, command, server)
+        return Request(node=job.node, seed=job.seed, devices=tuple(settings.devices), fabric=test)
     deeper: Deeper = getattr(settings.depths, job.depth) if job.part else Deeper()
     devices = settings.devices
     if job.part in _HOST_PARTS:

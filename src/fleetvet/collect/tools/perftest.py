@@ -1,10 +1,11 @@
 """ib_write_bw, ib_read_lat and their kin. Bandwidths become GB/s; latencies are in microseconds."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fleetvet.collect.tools.parsed import Parsed
 from fleetvet.collect.tools.text import line_with, slug
+from fleetvet.model.keys import PERFTEST_GROUP
 
 TOOL = "perftest"
 
@@ -16,6 +17,10 @@ _LINE = re.compile(
     r"|(?P<pinned>allocated GPU buffer[^\n]*(?:HOST_PINNED|HOST_REGISTER|MALLOC))"
     r"|(?P<direct>initializing CUDA|allocated [^\n]{0,30}GPU buffer|Use (?:ROCm|MUSA) memory : ON)"
     r"|[^\n]*\bDevice\s*: (?P<device>\S+))"
+)
+_COMMAND = re.compile(r"\bib_[a-z]+_(?:bw|lat) [^\n]{0,500}")
+_NAMED_PARTNER = re.compile(
+    r"(?:^|[-_.])(?:to|from|with|vs)[-_](?!mlx|gpu[0-9](?![0-9]))([A-Za-z][A-Za-z-]{0,40}[0-9]+)"
 )
 _COLUMN = re.compile(r"#\w+|[^\s\[][^\[]*\[[^\]]*\]")
 # perftest's MB is 2^20 bytes, which later versions say.
@@ -63,6 +68,24 @@ class _Test:
         )
         prefix = f"{slug(self.device)}_" * bool(self.device) + f"gpu{self.gpu}_" * bool(self.gpu)
         return f"{TOOL}:{'_'.join(filter(None, (operation, *kinds)))}", prefix
+
+
+def with_partner(run: Parsed, node: str, name: str, text: str) -> Parsed:
+    """perftest prints no host's name. A script's echo of the command or the file's name may give the other end's."""
+    if run.tool != TOOL:
+        return run
+    shape = re.sub("[0-9]+", "[0-9]+", re.escape(node.partition(".")[0]))
+    commands = " ".join(_COMMAND.findall(text))
+    like_node = (re.findall(rf"(?<![A-Za-z0-9]){shape}(?![A-Za-z0-9])", words) for words in (commands, name))
+    for hosts in (*like_node, _NAMED_PARTNER.findall(name)):
+        if len(others := set(hosts) - {node.partition(".")[0]}) == 1:
+
+            def renamed(text: str) -> str:
+                return text.replace(f"{TOOL}:", f"{PERFTEST_GROUP}:", 1)
+
+            findings = [replace(one, benchmark=one.benchmark and renamed(one.benchmark)) for one in run.findings]
+            return replace(run, keys=list(map(renamed, run.keys)), findings=findings, hosts=(node, *others))
+    return run
 
 
 def parse(text: str, _name: str) -> list[Parsed]:
