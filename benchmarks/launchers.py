@@ -17,8 +17,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "helpers"))
 
 from engine import configure
-from services import running, slurm_cluster, ssh_server, wait_for
-from support import FLEETVET, free_port
+from services import serving, slurm_cluster, ssh_server, wait_for
 
 from fleetvet.collect.over_ssh import copy_from_nodes
 from fleetvet.model.config.operation import Slurm, Ssh
@@ -58,29 +57,27 @@ def collection(folder, ssh, count):
 def launchers(folder, ssh, stack):
     """With a passive request, which does almost nothing on the node."""
     settings = configure(folder, verify={"python": [sys.executable]}).verify
-    port = free_port()
-    os.environ |= {"PREFECT_HOME": str(folder / "prefect"), "FLEETVET_NODE": "n1"}
+    os.environ["FLEETVET_NODE"] = "n1"
     os.environ |= stack.enter_context(slurm_cluster(folder, ["n1"]))
-    command = [FLEETVET, "serve", f"--config={folder}/fleet.yaml", f"--port={port}"]
-    server = stack.enter_context(running(command, folder / "serve.log"))
-    wait_for(lambda: "fleetvet is serving" in server.log.read_text(), server)
-    os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"
-    from fleetvet.tasks.on_worker import launch_on_worker  # noqa: I001  It turns Prefect's analytics off.
+    served = stack.enter_context(serving(folder, os.environ.copy()))
+    os.environ |= served.env | {"PREFECT_API_URL": f"{served.url}/api", "PREFECT_API_AUTH_STRING": served.password}
+    from fleetvet.tasks.on_worker import OnWorkers  # noqa: I001  It turns Prefect's analytics off.
     from fleetvet.tasks.registry import has_worker, queue_of
     from prefect.client.orchestration import get_client
 
     client = stack.enter_context(get_client(sync_client=True))
-    wait_for(lambda: has_worker(client, queue_of("n1")), server)
+    wait_for(lambda: has_worker(client, queue_of("n1")), served.process)
     ways = {
         "no launcher": partial(launch_here, settings),
         "ssh": partial(launch_over_ssh, ssh, settings),
         "slurm": partial(launch_as_job, Slurm(), settings),
-        "prefect": partial(launch_on_worker, client, True, "benchmark"),
+        "prefect": OnWorkers(client, True),
     }
-    print("One node's round trip, the median of 3")
+    print("One node's round trip, the median of 5")
+    time.sleep(5)  # a worker has been up for a while when a night begins
     for name, launch in ways.items():
-        times = sorted(timed(partial(launch, Job("n1", passive=True), Deadline.after(300))) for _ in range(3))
-        print(f"  {name:16}{times[1]:7.2f} s")
+        times = sorted(timed(partial(launch, Job("n1", passive=True), Deadline.after(300))) for _ in range(5))
+        print(f"  {name:16}{times[2]:7.2f} s")
 
 
 def main():

@@ -17,14 +17,14 @@ deployments:
     description: Test nodes after a change, and answer "return to service" or "keep out".
     work_pool: {name: fleetvet, work_queue_name: head}
     concurrency_limit: {limit: 4, collision_strategy: ENQUEUE}
-    # An event with a bad payload then gives a failed run, where it would otherwise give nothing.
+    # An event with a bad payload then gives a refused run, where it would otherwise give nothing.
     enforce_parameter_schema: false
     triggers:
       - name: fleetvet-node-changed
         type: event
         expect: [fleetvet.node.changed]
         parameters:
-          nodes: "{{ (event.payload.nodes if event.payload.nodes is string else event.payload.nodes | join(',')) }}"
+          nodes: "{{ (event.payload.nodes | join(',') if event.payload.nodes is sequence and event.payload.nodes is not string else event.payload.nodes | default('', true) | string) }}"
           reason: "{{ (event.payload.reason | default(event.resource.id, true) | string) }}"
           part: "{{ (event.payload.part | default('other', true) | lower) }}"
           depth: "{{ (event.payload.depth | default('standard', true) | lower) }}"

@@ -1,33 +1,24 @@
 """Registering deployments/prefect.yaml on a server."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from importlib.resources import files
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-import yaml
-from prefect.client.orchestration import get_client
-from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.client.schemas.objects import ConcurrencyLimitConfig
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.deployments.runner import RunnerDeployment
 from prefect.events import DeploymentEventTrigger
-from prefect.exceptions import ObjectAlreadyExists
 from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 from pydantic import ValidationError
 
 from fleetvet.diagnose.inputs import Inputs
+from fleetvet.flows.shipped import entries
 from fleetvet.model.config import Config
 from fleetvet.support.errors import InputError
 from fleetvet.support.version import __version__
 from fleetvet.tasks.notify import AppriseUrl
-from fleetvet.tasks.registry import POOL, register
-
-# With no variables, whoever starts a run cannot give it a command or a folder.
-_JOB_TEMPLATE = {"job_configuration": {"stream_output": True}, "variables": {"type": "object", "properties": {}}}
+from fleetvet.tasks.registry import create_pool, register
 
 
 def deployable(path: Path) -> Config:
@@ -48,21 +39,10 @@ def deploy(path: Path) -> list[str]:
     create_pool()
     register(path, config)
     AppriseUrl.register_type_and_schema()
-    entries = yaml.safe_load((files("fleetvet.deployments") / "prefect.yaml").read_text())["deployments"]
-    deployments = [_deployment(entry, config) for entry in entries]
+    deployments = [_deployment(entry, config) for entry in entries()]
     for deployment in deployments:
         deployment.apply()
     return [deployment.full_name for deployment in deployments]
-
-
-def create_pool(queues: Sequence[str] = ()) -> None:
-    """A worker polls none of its queues while one of them is missing."""
-    with get_client(sync_client=True) as client:
-        with suppress(ObjectAlreadyExists):
-            client.create_work_pool(WorkPoolCreate(name=POOL, type="process", base_job_template=_JOB_TEMPLATE))
-        for queue in queues:
-            with suppress(ObjectAlreadyExists):
-                client.create_work_queue(queue, work_pool_name=POOL)
 
 
 def _deployment(entry: dict[str, Any], config: Config) -> RunnerDeployment:

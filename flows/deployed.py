@@ -2,20 +2,28 @@
 
 from typing import Any
 
-from prefect import flow
+from prefect import flow, get_run_logger
 from prefect.client.schemas.objects import FlowRun, State
+from prefect.states import Failed
 
+from fleetvet.flows.form import Refused, change_from
 from fleetvet.flows.judge import BROKEN, judge, name_after_change, name_nightly
 from fleetvet.model.parts import Depth, Part
 from fleetvet.pipeline import Run
-from fleetvet.state.events import read_change
 from fleetvet.tasks.notify import notify
 from fleetvet.tasks.registry import deployed_inputs, registered
+
+REFUSED = "Refused"
 
 
 def _tell(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
     """From the server's copy of the configuration, since the file may be what broke."""
-    notify((registered() or {}).get("notify", []), BROKEN, f"{flow_run.name}: {state.message}")
+    subject = BROKEN
+    if state.name == REFUSED:
+        if not (flow_run.created_by and flow_run.created_by.type == "AUTOMATION"):
+            return  # whoever filled in the form sees it; nobody watches the run of an event
+        subject = "an event was refused, and no node was tested"
+    notify((registered() or {}).get("notify", []), subject, f"{flow_run.name}: {state.message}", flow_run.id)
 
 
 @flow(name="fleetvet-nightly", flow_run_name=name_nightly, persist_result=False, on_failure=[_tell], on_crashed=[_tell])
@@ -30,19 +38,24 @@ def nightly() -> State[None]:
     persist_result=False,
     on_failure=[_tell],
     on_crashed=[_tell],
+    validate_parameters=False,  # Prefect's errors are for programmers
 )
 def after_change(
-    nodes: str, reason: str, part: Part = "other", depth: Depth = "standard", changed_at: str = ""
+    nodes: str = "", reason: str = "", part: Part = "other", depth: Depth = "standard", changed_at: str = ""
 ) -> State[None]:
     """Test nodes after a change, and answer "return to service" or "keep out".
 
     Args:
-        nodes: A node, or a node set such as gpu[001-004,017].
-        reason: What was done, or the ticket's number. It is kept in each node's history.
+        nodes: Required. A node, or a node set such as gpu[001-004,017].
+        reason: Required. What was done, or the ticket's number. It is kept in each node's history.
         part: What changed. It picks the checks, and a part that no check covers is not cleared.
         depth: By default quick soaks for 10 seconds, standard for 2 minutes and deep for 15, each with more shapes.
         changed_at: When the work ended, such as 2027-01-31T14:00 (UTC). Empty means now. Older evidence never counts.
     """
     run = Run(deployed_inputs())
-    run.change = read_change(nodes, reason, part, depth, changed_at, run.as_of)
+    try:
+        run.change = change_from(run, nodes, reason, part, depth, changed_at)
+    except Refused as refusal:
+        get_run_logger().warning(str(refusal))
+        return Failed(name=REFUSED, message=str(refusal))
     return judge(run)

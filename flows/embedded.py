@@ -9,22 +9,22 @@ import fcntl
 import os
 import shutil
 import socket
-import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from fleetvet.flows.processes import comes_up, run_child
+from fleetvet.flows.access import AUTH_VARIABLE
+from fleetvet.flows.processes import comes_up, run_child, server_command
 from fleetvet.support.errors import InputError
 
 _DATABASE = "prefect.db"
 _LEAST_ROOM = 4 << 20  # free bytes below which the disk counts as full; SQLite frees a little after a failed write
 
 
-def start_server(home: Path, meanwhile: Callable[[], object]) -> str:
+def start_server(home: Path, password: str, meanwhile: Callable[[], object]) -> str:
     """Returns the API's URL. The server stops when this process ends, after Prefect has sent its last logs."""
-    home.mkdir(parents=True, exist_ok=True)
+    home.mkdir(0o700, parents=True, exist_ok=True)
     unfinished = home / "fleetvet.first-start"
     with open(home / "fleetvet.lock", "w") as lock:
         # Two servers that migrate one new database at once break it. A server keeps the lock if we are killed.
@@ -33,13 +33,13 @@ def start_server(home: Path, meanwhile: Callable[[], object]) -> str:
         if not (home / _DATABASE).exists():
             unfinished.touch()
         try:
-            url = _start(home, lock.fileno(), meanwhile)
+            url = _start(home, password, lock.fileno(), meanwhile)
         except InputError:
             if not was_interrupted or _is_full(home):
                 raise
             for file in home.glob(f"{_DATABASE}*"):  # a half-migrated database can never be completed
                 file.replace(file.with_name(f"unfinished-{file.name}"))
-            url = _start(home, lock.fileno(), meanwhile)
+            url = _start(home, password, lock.fileno(), meanwhile)
         unfinished.unlink(missing_ok=True)
         fcntl.flock(lock, fcntl.LOCK_UN)
     return url
@@ -50,12 +50,12 @@ def broken_server(home: Path, cause: str) -> InputError:
     return InputError(f"{home}: the embedded Prefect server failed: {cause}; PREFECT_HOME names its folder")
 
 
-def _start(home: Path, lock: int, meanwhile: Callable[[], object]) -> str:
+def _start(home: Path, password: str, lock: int, meanwhile: Callable[[], object]) -> str:
     with socket.socket() as port, tempfile.TemporaryFile() as log, ExitStack() as stack:
         port.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{port.getsockname()[1]}/api"
-        command = [sys.executable, "-P", "-m", __name__, str(port.fileno())]
-        server = stack.enter_context(run_child(command, stdout=log, stderr=log, pass_fds=(lock, port.fileno())))
+        env, kept = os.environ | {AUTH_VARIABLE: password}, (lock, port.fileno())
+        server = stack.enter_context(run_child(server_command(port), env=env, stdout=log, stderr=log, pass_fds=kept))
         meanwhile()
         if not comes_up(server, url):
             log.seek(0)
@@ -67,11 +67,3 @@ def _start(home: Path, lock: int, meanwhile: Callable[[], object]) -> str:
 
 def _is_full(home: Path) -> bool:
     return shutil.disk_usage(home).free < _LEAST_ROOM
-
-
-if __name__ == "__main__":
-    import uvicorn
-    from prefect.server.api.server import create_app
-
-    server = uvicorn.Server(uvicorn.Config(create_app(ephemeral=True, final=True), log_level="error", lifespan="on"))
-    server.run(sockets=[socket.socket(fileno=int(sys.argv[1]))])

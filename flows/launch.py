@@ -11,6 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fleetvet.flows.access import find_served, new_password
 from fleetvet.support import progress
 from fleetvet.support.errors import InputError, cause_of
 from fleetvet.support.urls import redact, redact_all
@@ -39,7 +40,7 @@ def run_flow(run: "Run", config: Path | None, options: dict[str, Any]) -> "Diges
             try:
                 return judge(run)
             except Exception as error:
-                notify(run.config.notify, BROKEN, f"{flow_run.name}: {error}")
+                notify(run.config.notify, BROKEN, f"{flow_run.name}: {error}", flow_run.id)
                 raise
 
         try:
@@ -57,6 +58,24 @@ def _what_failed(error: Exception) -> str:
     return f"status {response.status_code}" if response else cause_of(error)
 
 
+@contextmanager
+def signed_in() -> Iterator[None]:
+    """Uses the server that `serve` runs for this user, and its password, unless another is configured."""
+    import httpx
+    from prefect import settings
+
+    current, changes = settings.get_current_settings(), dict[Any, str]()
+    url, served = (current.api.url or "").rstrip("/"), find_served(current.home)
+    if served and (not url or url in served.api_urls):
+        changes = {settings.PREFECT_API_URL: url or served.api_urls[0], settings.PREFECT_UI_URL: served.ui_url}
+        changes |= {} if current.api.auth_string else {settings.PREFECT_API_AUTH_STRING: served.password}
+    try:
+        with settings.temporary_settings(changes):
+            yield
+    except httpx.HTTPError as error:
+        raise InputError(f"the Prefect server failed: {_what_failed(error)}") from error
+
+
 def require_server() -> str:
     """The URL of the configured server, which answers and lets us in."""
     import httpx
@@ -71,7 +90,11 @@ def require_server() -> str:
                 raise InputError(f"the Prefect server at {redact(url)} does not answer: {error}")
             client.read_work_pools(limit=1)
     except httpx.HTTPStatusError as error:
-        hint = "set PREFECT_API_AUTH_STRING" if error.response.status_code == 401 else "its URL must end in /api"
+        hint = (
+            "set PREFECT_API_AUTH_STRING to its password"
+            if error.response.status_code == 401
+            else "its URL must end in /api"
+        )
         raise InputError(f"the Prefect server at {redact(url)} says {error.response.status_code}; {hint}") from error
     return redact(url)
 
@@ -83,8 +106,21 @@ def prefect_server() -> Iterator[None]:
         os.environ.setdefault(f"PREFECT_LOGGING_{name}_LEVEL", "CRITICAL")
     logging.raiseExceptions = False  # for logs that a restarting server does not take
     progress.begin("Starting Prefect")
+    with signed_in(), _any_server():
+        yield
+
+
+@contextmanager
+def _any_server() -> Iterator[None]:
     import httpx
-    from prefect.settings import PREFECT_API_URL, PREFECT_UI_URL, get_current_settings, temporary_settings
+    from prefect.settings import (
+        PREFECT_API_AUTH_STRING,
+        PREFECT_API_URL,
+        PREFECT_CLIENT_RETRY_EXTRA_CODES,
+        PREFECT_UI_URL,
+        get_current_settings,
+        temporary_settings,
+    )
 
     from fleetvet.flows.embedded import broken_server, start_server
 
@@ -95,9 +131,11 @@ def prefect_server() -> Iterator[None]:
         require_server()
     import_flows = partial(import_module, "fleetvet.flows.judge")  # it takes half as long as the server's start
     try:
-        changes: dict[Any, str] = {}
+        changes: dict[Any, Any] = {}
         if not given:
-            changes = {PREFECT_API_URL: start_server(settings.home, import_flows), PREFECT_UI_URL: ""}
+            url = start_server(settings.home, password := new_password(), import_flows)
+            changes = {PREFECT_API_URL: url, PREFECT_API_AUTH_STRING: password, PREFECT_UI_URL: ""}
+            changes[PREFECT_CLIENT_RETRY_EXTRA_CODES] = set()  # its errors do not pass: its disk is full
         with temporary_settings(changes):
             yield
     except httpx.HTTPError as error:

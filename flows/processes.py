@@ -2,7 +2,9 @@
 
 import os
 import signal
+import socket
 import subprocess
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -36,6 +38,10 @@ def run_child(command: Sequence[str], **options: Any) -> Iterator["subprocess.Po
             finally:
                 os.killpg(dog.pid, signal.SIGKILL)
                 process.wait()
+
+
+def server_command(listener: socket.socket) -> list[str]:
+    return [sys.executable, "-P", "-m", "fleetvet.flows.server", str(listener.fileno())]
 
 
 def comes_up(server: "subprocess.Popen[bytes]", api_url: str) -> bool:

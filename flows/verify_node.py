@@ -2,6 +2,7 @@
 
 import json
 import time
+from functools import partial
 from typing import Any, Literal
 
 from prefect import flow
@@ -11,13 +12,14 @@ from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
+from fleetvet.model.config.operation import Verify
 from fleetvet.model.parts import Depth, Part
 from fleetvet.model.verify_result import Result
 from fleetvet.nodes.jobs import Job, launch_here
 from fleetvet.records import verdict_of
 from fleetvet.support.commands import Deadline, NoAnswer
-from fleetvet.tasks.on_worker import RESULT_TYPE, expiring_if_cancelled
-from fleetvet.tasks.registry import registered, registered_verify
+from fleetvet.tasks.on_worker import RESULT_TYPE, outlasting
+from fleetvet.tasks.registry import required_registration
 from fleetvet.verify.request import new_seed
 
 
@@ -42,18 +44,19 @@ def verify_node(
         seed: The seed of all inputs; -1 draws one.
         expires: The run is refused or stopped at this time, in seconds since the epoch; 0 is the configured deadline.
     """
-    settings = registered_verify()
+    deployed = outlasting(required_registration, Deadline.after(expires - time.time()))
+    settings = Verify.model_validate(deployed["verify"])
     deadline = Deadline.after(expires - time.time() if expires else settings.deadline)
     if not deadline.left:
         return Failed(message="the request had expired when the node took it; check the node's clock")
     changed = None if part == "nothing" else part
-    site_faults = json.dumps((registered() or {}).get("faults", {}))
+    site_faults = json.dumps(deployed.get("faults", {}))
     job = Job(node, changed, depth, passive, since or None, new_seed() if seed < 0 else seed, site_faults)
     with get_client(sync_client=True) as client:
         try:
-            with expiring_if_cancelled(client, flow_run.id, deadline):
-                text = launch_here(settings, job, deadline)  # in a process of its own: Prefect cannot stop native code
+            text = launch_here(settings, job, deadline)  # in a process of its own: Prefect cannot stop native code
         except NoAnswer as error:
             return Failed(message=str(error))
-        client.create_artifact(ArtifactCreate(type=RESULT_TYPE, data=text, flow_run_id=flow_run.id))
+        artifact = ArtifactCreate(type=RESULT_TYPE, data=text, flow_run_id=flow_run.id)
+        outlasting(partial(client.create_artifact, artifact), deadline)
     return Completed(message=f"{node}: {'read passively' if passive else verdict_of(Result.from_json(text).findings)}")

@@ -81,7 +81,10 @@ def test_the_embedded_server_on_a_full_disk_then_twice_at_once_and_killed(tmp_pa
         held_before_publishing(tmp_path / "killed", env) as (killed, _),
     ):
         children = psutil.Process(killed.pid).children(recursive=True)
-        assert any("fleetvet.flows.embedded" in it.cmdline() for it in children)
+        (server,) = (it for it in children if "fleetvet.flows.server" in it.cmdline())
+        (port,) = {it.laddr.port for it in server.net_connections() if it.status == psutil.CONN_LISTEN}
+        with prefect_api(f"http://127.0.0.1:{port}/api") as api:
+            assert api.post("/flow_runs/filter").status_code == 401
         killed.kill()
         wait_for(lambda: not any(map(is_alive, children)))
         assert other.wait() == 0, other.log.read_text()

@@ -60,7 +60,6 @@ def fleet(tmp_path_factory, prefect_env, api):
         workers = {}
         for node, fault in faults.items():
             env = prefect_env | {"PYTHONPATH": sabotaged(folder / node, fault)["PYTHONPATH"], "OMP_NUM_THREADS": "1"}
-            env |= {"PREFECT_WORKER_QUERY_SECONDS": "1"}
             command = [FLEETVET, "worker", "--node", node]
             workers[node] = stack.enter_context(running(command, folder / f"{node}.log", env=env))
         for node, worker in workers.items():
@@ -69,16 +68,49 @@ def fleet(tmp_path_factory, prefect_env, api):
         yield folder, workers
 
 
+def test_a_test_outlasts_a_restart_of_the_server_and_a_queue_that_is_not_ready_yet(
+    fleet, prefect_server, api, tmp_path
+):
+    """Node e is at work when the server dies. The worker of node f comes back after its test is due."""
+    verify = {"nodes": "e,f", "suites": tiny_suite(tmp_path)}
+    configure(
+        tmp_path, verify=verify, metrics=[{"pattern": "^cpu-", "better": "ignore"}], schedule={"cron": "0 3 29 2 *"}
+    )
+    env, config = prefect_server.env | {"OMP_NUM_THREADS": "1"}, f"--config={tmp_path}/fleet.yaml"
+    waits = f"open('{tmp_path}/at-work', 'w'); os.system('until [ -e {tmp_path}/go ]; do sleep 0.2; done')"
+    held = env | {"PYTHONPATH": sabotaged(tmp_path / "e", waits)["PYTHONPATH"]}
+    with ExitStack() as stack:
+        stack.callback(fleetvet, "deploy", "--config", fleet[0] / "fleet.yaml", env=env)
+        assert fleetvet("deploy", config, env=env).returncode == 0
+        api.post("/work_pools/fleetvet/queues", json={"name": "node-f"}).raise_for_status()
+        worker = stack.enter_context(running([FLEETVET, "worker", "--node=e"], tmp_path / "e.log", env=held))
+        wait_for(lambda: api.get("/work_pools/fleetvet/queues/node-e").json().get("status") == "READY", worker)
+        impatient = env | {"PREFECT_CLIENT_MAX_RETRIES": "1"}  # so that the outage outlasts Prefect's own tries
+        run = stack.enter_context(running([FLEETVET, "run", config], tmp_path / "run.log", env=impatient))
+        wait_for((tmp_path / "at-work").exists, run, worker)
+        prefect_server.kill()
+        try:
+            (tmp_path / "go").touch()
+        finally:
+            prefect_server.start()
+        stack.enter_context(running([FLEETVET, "worker", "--node=f"], tmp_path / "f.log", env=env))
+        assert run.wait(400) == 0, run.log.read_text()
+    assert {node: it["verdict"] for node, it in verdicts_in(tmp_path / "out")["nodes"].items()} == dict.fromkeys(
+        "ef", "pass"
+    )
+
+
 def test_a_hung_test_that_is_cancelled_stops_on_its_node(fleet, api):
     url, marker = f"/deployments/{deployments(api)['verify-node']['id']}/create_flow_run", fleet[0] / "c-at-work"
     run = api.post(url, json={"parameters": {"node": "c"}, "work_queue_name": "node-c"}).json()["id"]
     try:
         wait_for(marker.exists, fleet[1]["c"])
-        api.post(f"/flow_runs/{run}/set_state", json={"state": {"type": "CANCELLED"}, "force": True})
+        api.post(f"/flow_runs/{run}/set_state", json={"state": {"type": "CANCELLING"}})
         wait_for(lambda: not marker.exists(), fleet[1]["c"])  # it links to the process
     finally:
         marker.unlink(missing_ok=True)
     assert not api.post("/artifacts/filter", json={"artifacts": {"flow_run_id": {"any_": [run]}}}).json()
+    wait_for(lambda: api.get(f"/flow_runs/{run}").json()["state"]["message"] == "Its worker stopped it.", fleet[1]["c"])
 
 
 def test_a_healthy_a_wrong_and_a_killed_worker(fleet, prefect_env, api):
@@ -106,19 +138,22 @@ def test_a_healthy_a_wrong_and_a_killed_worker(fleet, prefect_env, api):
     assert "no worker serves its queue" in json.dumps(nodes["d"])
     assert runs_named(api, "verify c")[0]["state_type"] == "CANCELLED"
     assert (runs_named(api, "verify d"), api.get("/work_pools/fleetvet/queues/node-d").status_code) == ([], 404)
-    (parent,) = (
-        it for it in runs_named(api, runs_named(api, "verify a")[0]["tags"][0]) if "of 4" in it["state"]["message"]
-    )
+    task = api.get(f"/task_runs/{runs_named(api, 'verify a')[0]['parent_task_run_id']}").json()
+    parent = api.get(f"/flow_runs/{task['flow_run_id']}").json()
+    assert parent["name"].endswith(" UTC: 1 of 4 nodes failed, 2 unknown, 1 pass")
     assert (parent["state_name"], parent["state"]["message"]) == (
         "NeedsAttention",
         "1 of 4 nodes failed, 2 unknown, 1 pass",
     )
 
 
-def test_a_worker_refuses_another_nodes_run_an_expired_one_and_any_command(fleet, api, tmp_path):
+def test_a_worker_refuses_another_nodes_run_an_expired_one_and_any_command(fleet, api, prefect_env, tmp_path):
     url = f"/deployments/{deployments(api)['verify-node']['id']}/create_flow_run"
     asked = {"request for z reached a": {"node": "z"}, "had expired": {"node": "a", "expires": 1}}
-    variables = {"command": f"touch {tmp_path}/ran"}
+    (tmp_path / "sitecustomize.py").write_text(f"open('{tmp_path}/ran', 'w')")
+    variables = {"command": f"touch {tmp_path}/ran", "env": {"PYTHONPATH": str(tmp_path)}}
+    template = {"job_configuration": variables, "variables": {"type": "object", "properties": {}}}
+    api.patch("/work_pools/fleetvet", json={"base_job_template": template}).raise_for_status()
     runs = {
         cause: api.post(url, json={"parameters": given, "work_queue_name": "node-a", "job_variables": variables}).json()
         for cause, given in asked.items()
@@ -131,6 +166,44 @@ def test_a_worker_refuses_another_nodes_run_an_expired_one_and_any_command(fleet
         wait_for(lambda: state()["type"] in ("COMPLETED", "FAILED", "CRASHED"), fleet[1]["a"])
         assert (state()["type"], cause in state()["message"]) == ("FAILED", True), state()
     assert not (tmp_path / "ran").exists()
+    assert fleetvet("deploy", "--config", fleet[0] / "fleet.yaml", env=prefect_env).returncode == 0
+    assert "command" not in api.get("/work_pools/fleetvet").json()["base_job_template"]["job_configuration"]
+
+
+@pytest.mark.parametrize(
+    ("entrypoint", "cause"),
+    [("elsewhere.flow", "only fleetvet's own flows"), ("fleetvet.flows.verify_node.verify_node", "had expired")],
+)
+def test_a_worker_runs_no_other_flow_and_no_step(fleet, api, tmp_path, entrypoint, cause):
+    step = {"prefect.deployments.steps.run_shell_script": {"script": f"touch {tmp_path}/ran"}}
+    about = {"flow_id": api.post("/flows/", json={"name": "other"}).json()["id"], "name": "other"}
+    where = {"work_pool_name": "fleetvet", "work_queue_name": "node-a", "enforce_parameter_schema": False}
+    other = api.post("/deployments/", json=about | where | {"entrypoint": entrypoint, "pull_steps": [step]}).json()
+    try:
+        given = {"parameters": {"node": "a", "expires": 1}}
+        run = api.post(f"/deployments/{other['id']}/create_flow_run", json=given).json()["id"]
+        wait_for(lambda: api.get(f"/flow_runs/{run}").json()["end_time"] or is_crashed(api, run), fleet[1]["a"])
+        assert cause in api.get(f"/flow_runs/{run}").json()["state"]["message"]
+    finally:
+        api.delete(f"/deployments/{other['id']}")
+    assert not (tmp_path / "ran").exists()
+
+
+def is_crashed(api, run):
+    return api.get(f"/flow_runs/{run}").json()["state_type"] == "CRASHED"
+
+
+def test_a_run_whose_lease_has_lapsed_goes_on(fleet, prefect_env):
+    """As it has after the server was away for five minutes."""
+    script = (
+        "import time, uuid; from fleetvet.flows.engine import _keep_lease\n"
+        "with _keep_lease(uuid.uuid4(), 300, raise_on_lease_renewal_failure=True):\n"
+        "    import threading\n"
+        "    while any('lease' in thread.name for thread in threading.enumerate()): time.sleep(0.1)\n"
+        "    time.sleep(0.5); print('went on')"
+    )
+    done = subprocess.run([sys.executable, "-c", script], env=prefect_env, capture_output=True, text=True, check=False)
+    assert ("went on" in done.stdout, "renewal failed" in done.stderr) == (True, True), done.stderr
 
 
 def test_doctor_names_what_to_fix(fleet, prefect_env):

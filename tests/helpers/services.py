@@ -7,19 +7,22 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from glob import glob
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import pytest
-from support import free_port
+from support import FLEETVET, free_port
 
 PATIENCE = 400  # seconds; only a test that is failing waits that long
 
 
 def need(program):
-    found = shutil.which(program, path=f"{os.environ['PATH']}:/usr/sbin")
+    found = shutil.which(program, path=":".join([os.environ["PATH"], "/usr/sbin", *glob("/usr/lib/postgresql/*/bin")]))
     if not found:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{program} is not installed")
     return found
@@ -69,8 +72,65 @@ class _Patient(httpx.HTTPTransport):
         return response
 
 
-def prefect_api(url):
-    return httpx.Client(base_url=url, timeout=120, transport=_Patient())
+def prefect_api(url, password=None):
+    auth = password and tuple(password.split(":", 1))
+    return httpx.Client(base_url=url, timeout=120, transport=_Patient(), auth=auth)
+
+
+@contextmanager
+def chromium():
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=60_000)
+    quiet = ["gpu", "quic", "sync", "background-networking", "component-update"]
+    arguments = ["--no-first-run", *(f"--disable-{feature}" for feature in quiet)]
+    with sync_playwright() as driver, driver.chromium.launch(executable_path=need("chromium"), args=arguments) as it:
+        yield it
+
+
+class PostgreSQL:
+    """As a context manager. It refuses to run as root, so root's is run as nobody, in a folder that nobody reaches."""
+
+    def __enter__(self):
+        self._stack, self._port, self._server = ExitStack(), free_port(), ExitStack()
+        self._folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="postgresql-")))
+        self._stack.callback(self.stop)
+        self._options = {"cwd": self._folder} | ({"user": "nobody"} if os.geteuid() == 0 else {})
+        (self._folder / "password").write_text(password := os.urandom(8).hex())
+        for path in (self._folder, self._folder / "password") if os.geteuid() == 0 else ():
+            shutil.chown(path, "nobody")
+        command = [need("initdb"), "-D", "data", "-U", "prefect", "--pwfile=password", "-A", "password", "-E", "UTF8"]
+        subprocess.run([*command, "--no-locale", "--no-sync"], check=True, capture_output=True, **self._options)
+        self.url = f"postgresql+asyncpg://prefect:{password}@127.0.0.1:{self._port}/postgres"
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def start(self):
+        command = [need("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", self._port, "-k", ""]
+        process = self._server.enter_context(running(command, self._folder / "log", **self._options))
+        self._server.callback(process.send_signal, signal.SIGINT)  # SIGTERM would wait for the clients
+        wait_for(lambda: "ready to accept connections" in process.log.read_text(), process)
+
+    def stop(self):
+        self._server.close()
+
+
+@contextmanager
+def serving(folder, env):
+    """`fleetvet serve` for folder/fleet.yaml, with the password that it makes."""
+    port, home = free_port(), folder / "home"
+    env, url = env | {"PREFECT_HOME": str(home)}, f"http://127.0.0.1:{port}"
+    command = [FLEETVET, "serve", "--config=fleet.yaml", f"--port={port}"]
+    with running(command, folder / "serve.log", env=env, cwd=folder) as process:
+        wait_for(lambda: "fleetvet is serving" in process.log.read_text(), process)
+        password = (home / "fleetvet-password").read_text().strip()
+        with prefect_api(f"{url}/api", password) as api:
+            yield SimpleNamespace(
+                folder=folder, process=process, api=api, url=url, port=port, env=env, password=password
+            )
 
 
 class PrefectServer:
@@ -92,10 +152,11 @@ class PrefectServer:
 
 
 @contextmanager
-def ssh_server(folder):
+def ssh_server(folder, most_starting=200):
     """Yields a client's configuration, in which every name leads to this server and logs in as the node of that name.
 
     But nothing listens for `down`, the host key of `stranger` is not known, and `alias` is really node `other`.
+    Without `most_starting`, it drops connections as a stock sshd does.
     """
     sshd, port = need("sshd"), free_port()
     folder.mkdir(exist_ok=True)
@@ -105,11 +166,12 @@ def ssh_server(folder):
         os.makedirs("/run/sshd", exist_ok=True)  # sshd insists on it
     (folder / "sshd_config").write_text(
         f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\nPidFile none\n"
-        f"StrictModes no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\nMaxStartups 200\n"
-        f"AcceptEnv FLEETVET_NODE\nSetEnv HOME={folder} OMP_NUM_THREADS=1\nSubsystem sftp internal-sftp\n"
+        f"StrictModes no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n"
+        + f"MaxStartups {most_starting}\n" * bool(most_starting)
+        + f"AcceptEnv FLEETVET_NODE\nSetEnv HOME={folder} OMP_NUM_THREADS=1\nSubsystem sftp internal-sftp\n"
     )
     (folder / "known_hosts").write_text(f"known {(folder / 'host.pub').read_text()}")
-    names = {f"n{number}": f"n{number}" for number in range(1, 101)} | {"alias": "other"}
+    names = {f"n{number}": f"n{number}" for number in range(1, 201)} | {"alias": "other"}
     (folder / "ssh_config").write_text(
         "".join(f"Host {name}\n SetEnv FLEETVET_NODE={node}\n" for name, node in names.items())
         + f"Host down\n Port {free_port()}\nHost stranger\n HostKeyAlias stranger\n StrictHostKeyChecking no\n"

@@ -1,12 +1,11 @@
-import os
-import shutil
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 import synthetic
 from engine import checked
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from services import chromium
 
 from fleetvet.model.config import load_config
 from fleetvet.model.incidents import State
@@ -20,10 +19,6 @@ from fleetvet.state.observation import Observation
 ODD_NAMES = [
     *("=1+1", "@SUM(A1)", "x;=1+1", "'quoted", "<script>alert(1)</script>", "</script><img src=x>", "a|b", "../x"),
     *("-rf", "a,b", "$(x)", "`x`", "two\nlines", 'say "\\n"', "n[1-3]", "ALL", "a b", "a&b#c+d%", "nœud", "{{ 7 }}"),
-]
-NO_CALLS_HOME = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update"),
 ]
 
 
@@ -75,13 +70,7 @@ def published(tmp_path):
 # Playwright keeps an event loop running in this thread, which must be gone before other modules' tests.
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not on PATH")
-    expect.set_options(timeout=60_000)
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium, args=NO_CALLS_HOME) as it,
-    ):
+    with chromium() as it:
         yield it
 
 
@@ -90,7 +79,7 @@ def report(browser, published):
     """Opens the report of some results. Any error, pop-up or request for another file fails the test."""
     problems, pages = [], []
 
-    def open_report(results, width=1200, scripts=True):
+    def open_report(results, width=1200, scripts=True, address=""):
         url = (published(results) / "report.html").as_uri()
         page = browser.new_page(viewport={"width": width, "height": 900}, java_script_enabled=scripts, offline=True)
         pages.append(page)
@@ -98,7 +87,7 @@ def report(browser, published):
         for event in ("pageerror", "console", "dialog"):
             page.on(event, lambda what: problems.append(what))
         page.on("request", lambda request: request.url.startswith(url) or problems.append(request.url))
-        page.goto(url)
+        page.goto(url + address)
         if scripts:
             expect(page.locator("#nodes-section")).to_be_visible()
         return page

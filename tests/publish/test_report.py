@@ -37,6 +37,8 @@ def write_trace(folder, rank, compute_us):
 def week(tmp_path_factory):
     """n0005 loses 3% a night, n0009 breaks on the last night, n0011 is repaired for it, and n0012 is waived."""
     folder = tmp_path_factory.mktemp("week")
+    # The layers' random spikes would fail a node on which they fall twice in a row.
+    keys = {"waivers": [WAIVER | {"max_loss": "25%"}], "metrics": [{"pattern": "^layers", "better": "ignore"}]}
     for night in range(7):
         speeds = synthetic.healthy(20, seed=3, night=night)
         speeds[5, synthetic.columns_of("hbm", 1)] *= 1 - 0.03 * night
@@ -44,7 +46,7 @@ def week(tmp_path_factory):
         speeds[12, synthetic.columns_of("pcie", 0)] *= 0.8
         for rank, compute_us in enumerate((1000, 1000, 1600, 1000) if night == 6 else ()):
             write_trace(folder, rank, compute_us)
-        results = stored(folder, synthetic.records(speeds), night, waivers=[WAIVER | {"max_loss": "25%"}])
+        results = stored(folder, synthetic.records(speeds), night, **keys)
     return results
 
 
@@ -116,13 +118,27 @@ def test_changes_history_waivers_and_drained_nodes(report, week):
     expect(listed(page)).to_have_text(["n0012"])
 
     page.locator("#changes").get_by_text("n0005").click()
-    runs = page.locator("dialog .history").first.locator("circle title")
+    expect(page.locator("dialog .incident")).to_contain_text(re.compile("Open incident: GPU 1.*Since 2026-03-0", re.S))
+    history = page.locator("dialog .history").first
+    history.locator("summary").press("Enter")
+    runs = history.get_by_role("row")
     expect(runs).to_have_count(7)
-    losses = [float(re.search(r"([\d.]+)%", text)[1]) for text in runs.all_text_contents()]
+    losses = [float(re.search(r"([\d.]+)%", text)[1]) for text in reversed(runs.all_inner_texts())]
     assert losses == pytest.approx([3 * night for night in range(7)], abs=1.5)
     strip = page.locator("dialog .strip .cell")
     expect(strip.first).to_have_attribute("title", "2026-03-01: pass")
     expect(strip.last).to_have_attribute("title", "2026-03-07: fail")
+    strip.first.click()
+    expect(page.locator("dialog .past-values").first.get_by_role("row").last).to_have_text("2026-03-01pass")
+
+
+def test_it_tells_what_a_node_recovered_from_and_what_was_checked(report, week):
+    page = report(week)
+    expect(page.locator("#recovered")).to_contain_text(re.compile("n0011.*GPU 2: host transfers.*a passed test", re.S))
+    expect(page.locator("#answer")).to_contain_text("Open incident since 2026-03-07")
+    expect(page.locator("#coverage")).to_contain_text(re.compile(r"\d+ nodes.*compute.*against .*peers", re.S))
+    page.locator("#recovered a").click()
+    expect(page.locator("dialog .incident")).to_contain_text(re.compile("Recovered from: GPU 2.*to 2026-03-07", re.S))
 
 
 def test_each_rank_has_a_bar_in_proportion(report, week):

@@ -84,12 +84,15 @@ def after_change(
 ) -> None:
     """Test nodes after a change: return to service, or keep out."""
     from fleetvet.diagnose.inputs import Inputs
+    from fleetvet.flows.form import Refused, change_from
     from fleetvet.pipeline import Run
-    from fleetvet.state.events import read_change
 
     inputs = Inputs.load(config, store=store, spec=spec, out=out)
     run = Run(inputs, past_time=read_time(as_of), out=out and inputs.config.out)
-    run.change = read_change(nodes, reason, part, depth, changed_at, run.as_of)
+    try:
+        run.change = change_from(run, nodes, reason, part, depth, changed_at)
+    except Refused as refusal:
+        raise InputError(f"--{refusal}".replace("--changed_at", "--changed-at", 1)) from refusal
     options = {"nodes": nodes, "reason": reason, "part": part, "depth": depth, "changed_at": changed_at}
     raise typer.Exit(_run_flow(run, config, options | {"store": store, "spec": spec, "out": out, "as_of": as_of}))
 

@@ -14,12 +14,13 @@ FleetFile = Annotated[Path, typer.Option("--config", help="The fleet's YAML file
 
 def serve(
     config: FleetFile,
-    host: Annotated[
-        str, typer.Option(help="The address to listen on. Any but loopback needs PREFECT_SERVER_API_AUTH_STRING.")
-    ] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port of the API and the UI.")] = 4200,
 ) -> None:
-    """Run a Prefect server, the deployments and a worker on this machine."""
+    """Run a Prefect server, the deployments and a worker on this machine.
+
+    The password is PREFECT_SERVER_API_AUTH_STRING, or else one that it makes and keeps in PREFECT_HOME.
+    """
     from fleetvet.flows import serve as flows
 
     flows.serve(config, host, port)
@@ -28,11 +29,12 @@ def serve(
 def deploy(config: FleetFile) -> None:
     """Register or update the deployments on the server at PREFECT_API_URL."""
     from fleetvet.flows import deploy as flows
-    from fleetvet.flows.launch import require_server
+    from fleetvet.flows.launch import require_server, signed_in
 
     schedule = flows.deployable(config).schedule
-    url = require_server()
-    print(f"Registered on {url}: {', '.join(flows.deploy(config))}.")
+    with signed_in():
+        url = require_server()
+        print(f"Registered on {url}: {', '.join(flows.deploy(config))}.")
     print(f"The nightly run starts at {schedule.cron} ({schedule.timezone}), on fleetvet worker --head.")
 
 
@@ -51,11 +53,15 @@ def worker(
     become_worker(node, head or config is not None, config)
 
 
-def doctor(config: ConfigFile = None) -> None:
+def doctor(
+    config: ConfigFile = None,
+    send_test: Annotated[bool, typer.Option("--send-test", help="Send a message through each notify block.")] = False,
+) -> None:
     """Check a set-up, and say what to fix. The exit status is 1 if there is anything."""
     from fleetvet.cli.terminal import show
     from fleetvet.diagnose.inputs import Inputs
     from fleetvet.flows.doctor import examine_server
+    from fleetvet.flows.launch import signed_in
     from fleetvet.nodes.doctor import Check, examine_devices, examine_fleet
 
     try:
@@ -65,7 +71,8 @@ def doctor(config: ConfigFile = None) -> None:
         raise typer.Exit(1) from error
     of_file = chain([Check("configuration", True, str(config))], examine_fleet(settings)) if config else ()
     sound = True
-    for check in chain(of_file, examine_server(config, settings), map(examine_devices, [settings])):
-        show(f"{'ok ' if check.ok else 'FIX'}  {check.name}: {check.message}")
-        sound &= check.ok
+    with signed_in():
+        for check in chain(of_file, examine_server(config, settings, send_test), map(examine_devices, [settings])):
+            show(f"{'ok ' if check.ok else 'FIX'}  {check.name}: {check.message}")
+            sound &= check.ok
     raise typer.Exit(not sound)

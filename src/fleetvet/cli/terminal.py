@@ -49,6 +49,8 @@ def show_digest(digest: "Digest") -> None:
         table.add_row(plain(node), plain(verdict, COLOURS[verdict]), plain("\n".join(causes[:MOST_CAUSES] + more)))
     if digest.rows_left_out:
         table.add_row("", "", f"and {digest.rows_left_out:,} more nodes")
+    if digest.answer:
+        show(*digest.answer, "")
     if digest.rows:
         show(table, "")
     show(digest.headline, *digest.notes)

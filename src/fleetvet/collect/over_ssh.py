@@ -16,6 +16,7 @@ from fleetvet.support import progress
 from fleetvet.support.commands import (
     MOST_OUTPUT_BYTES,
     SSH_CONNECTION_FAILED,
+    SSH_REFUSALS,
     Deadline,
     NoAnswer,
     run_into,
@@ -30,7 +31,6 @@ _PACK = (  # a shell script; its arguments are the path, its folder and its name
     'if [ -d "$1" ]; then exec tar -C "$1" -chf - .; elif [ -e "$1" ]; then exec tar -C "$2" -chf - "./$3"; fi; '
     'echo "$1: No such file or folder" >&2; exit 2'
 )
-_REFUSALS = ("Host key verification failed", "Permission denied")
 
 
 class Copy(NamedTuple):
@@ -90,7 +90,7 @@ def _copy(pattern: str, node: str, settings: Ssh, folder: Path) -> Copy:
         except NoAnswer as failure:
             error = str(failure)
             # Status 1 is tar's for a file that changed while it was read.
-            if failure.status not in (None, 1, SSH_CONNECTION_FAILED) or any(words in error for words in _REFUSALS):
+            if failure.status not in (None, 1, SSH_CONNECTION_FAILED) or any(words in error for words in SSH_REFUSALS):
                 break
     return Copy(node, host + path, folder, error)
 

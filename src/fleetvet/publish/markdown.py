@@ -12,8 +12,12 @@ from fleetvet.support.nodesets import fold
 MOST_ROWS = 200
 
 
-def summary_markdown(results: Results) -> str:
-    return results.answer.markdown() if results.answer else "\n".join([*_answer(results), *_details(results)])
+def summary_markdown(results: Results, report_link: str = "") -> str:
+    if results.answer:
+        title, *rest = results.answer.markdown(results.state_before, results.state)
+    else:
+        title, *rest = *_answer(results), *_details(results)
+    return "\n".join([title, *[f"[Open the report]({report_link})\n"] * bool(report_link), *rest])
 
 
 def _answer(results: Results) -> Iterator[str]:

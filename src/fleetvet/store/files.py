@@ -90,7 +90,12 @@ class Files:
                 if only_new:
                     _sync(folder)
             elif on_s3 or only_new:
-                self._fs.pipe_file(path, content, mode="create" if only_new else "overwrite")
+                try:
+                    self._fs.pipe_file(path, content, mode="create" if only_new else "overwrite")
+                except FileExistsError:
+                    self._fs.invalidate_cache()
+                    if self._fs.cat_file(path) != content:  # else it is our own first try, whose answer was lost
+                        raise
             else:
                 self._fs.pipe_file(partial, content)
                 self._fs.mv(partial, path)

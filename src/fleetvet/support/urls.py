@@ -30,6 +30,8 @@ def open_filesystem(location: str) -> tuple[Any, str]:
         register_implementation(
             protocol, "fleetvet.support.sftp.KnownHostsOnly", clobber=True, errtxt="SFTP needs paramiko"
         )
+    for protocol in ("s3", "s3a"):
+        register_implementation(protocol, "fleetvet.support.s3.PatientS3", clobber=True, errtxt="S3 needs s3fs")
     try:
         fs, path = url_to_fs(location)
     except ImportError as error:

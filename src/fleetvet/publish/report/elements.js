@@ -42,6 +42,12 @@ function appendPaged(parent, items, draw, page) {
   parent.append(more);
 }
 
+// What a mouse would show on hovering, for a keyboard, a finger and a screen reader. Newest first.
+function pastValues(summary, rows) {
+  const lines = rows.map((cells) => html("tr", {}, cells.map((cell) => html("td", {}, cell)))).reverse();
+  return html("details", { class: "past-values" }, html("summary", {}, summary), html("table", {}, lines));
+}
+
 async function unpack(base64) {
   const text = atob(base64);
   const bytes = new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));

@@ -9,12 +9,21 @@ function facts(known) {
 }
 
 function verdictStrip(node) {
-  const cells = [...node.past, node.verdict[0]].map((initial, run) => {
-    const verdict = VERDICTS.find((it) => it[0] === initial);
-    return html("i", { class: `cell ${verdict ?? "absent"}`, title: `${data.dates[run]}: ${verdict ?? "not in the run"}` });
-  });
+  const verdicts = [...node.past, node.verdict[0]].map((initial) => VERDICTS.find((it) => it[0] === initial));
+  const told = verdicts.map((verdict) => verdict ?? "not in the run");
+  const cells = verdicts.map((verdict, run) =>
+    html("i", { class: `cell ${verdict ?? "absent"}`, title: `${data.dates[run]}: ${told[run]}` }),
+  );
   const caption = html("b", {}, `Verdicts since ${data.dates[0]}`);
-  return html("p", { class: "facts" }, caption, html("span", { class: "cells strip" }, cells));
+  const strip = html("span", { class: "facts" }, caption, html("span", { class: "cells strip" }, cells));
+  return pastValues(strip, told.map((verdict, run) => [data.dates[run], verdict]));
+}
+
+function incidentLine({ id, opened, message, closed, closedBy, closesWhen }) {
+  const title = closed ? "Recovered from" : "Open incident";
+  const rest = closed ? `From ${opened} to ${closed}; closed: ${closedBy}.` : `Since ${opened}. ${closesWhen}`;
+  const below = html("span", { class: "quiet below" }, `Incident ${id}. ${rest}`);
+  return html("p", { class: "incident" }, html("b", {}, `${title}: `), message, below);
 }
 
 function findingCard(finding) {
@@ -38,6 +47,7 @@ function nodeDetails(node) {
     "div",
     { class: "details" },
     facts({ "Peer group": node.group, Rack: node.rack, "Age of evidence": node.age, "Drained for": node.drained }),
+    (node.incidents ?? []).map(incidentLine),
     data.coverages[node.coverage].map(coverageLine),
     node.past && verdictStrip(node),
     (node.findings ?? []).map(findingCard),
@@ -62,24 +72,46 @@ function nodeHeading(node) {
   ];
 }
 
+const nodeNamed = (name) => data.nodes.find((node) => node.name === name);
+let linkedRow = null;
+
 function nodeRow(node) {
-  const row = html("details", { class: "node" }, html("summary", {}, nodeHeading(node)));
+  const heading = html("summary", { class: "heading" }, nodeHeading(node));
+  const row = (node.row = html("details", { class: "node" }, heading));
   row.addEventListener("toggle", () => row.append(nodeDetails(node)), { once: true });
+  heading.onclick = (event) => {
+    if (row.open && row !== linkedRow) return;
+    event.preventDefault();
+    if (row.open) return closeNode("list");
+    linkedRow = null; // a row that is open stays so, for comparison
+    changeView({ node: node.name, in: "list" }, "list");
+  };
   return row;
 }
 
-// The address names the node, so that a link to it can be passed on.
-function showLinkedNode() {
+function showInList(node) {
+  if (linkedRow && linkedRow !== node?.row && !readView().node) linkedRow.open = false;
+  linkedRow = node?.row ?? null;
+  if (!linkedRow || linkedRow.open) return;
+  linkedRow.open = true;
+  const { top, bottom } = linkedRow.getBoundingClientRect();
+  if (top < 0 || bottom > innerHeight) linkedRow.scrollIntoView();
+}
+
+function showInDialog(name) {
   const dialog = byId("dialog");
-  const name = new URLSearchParams(location.hash.slice(1)).get("node");
-  const node = data.nodes.find((it) => it.name === name);
-  if (!node) return dialog.close();
+  dialog.onclose = null;
+  if (!name) return dialog.close();
+  const node = nodeNamed(name);
   const close = html("button", {}, "Close");
-  close.onclick = () => dialog.close();
-  dialog.onclick = (event) => event.target === dialog && dialog.close();
-  dialog.onclose = () => dialog.open || history.replaceState(null, "", location.href.split("#")[0]);
-  const title = html("h2", {}, badge(node.verdict), html("span", { class: "name" }, node.name), tag(node.change), close);
-  const causes = (node.causes ?? []).map((cause) => html("p", {}, cause));
-  dialog.replaceChildren(html("div", {}, title, causes, nodeDetails(node)));
+  close.onclick = () => closeNode("dialog");
+  dialog.onclick = (event) => {
+    if (event.target === dialog) closeNode("dialog");
+  };
+  dialog.onclose = () => !dialog.open && closeNode("dialog");
+  const title = html("h2", {}, node && badge(node.verdict), html("span", { class: "name" }, name), tag(node?.change), close);
+  const absent = "This run has no node of that name. It may have been retired, renamed or mistyped.";
+  const lines = (node ? (node.causes ?? []) : [absent]).map((line) => html("p", {}, line));
+  dialog.replaceChildren(html("div", {}, title, lines, node && nodeDetails(node)));
   if (!dialog.open) dialog.showModal();
 }

@@ -12,25 +12,41 @@ from urllib.parse import quote
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from fleetvet.publish.drain import Drain
-from fleetvet.publish.report.data import clipped, report_data
+from fleetvet.publish.report.data import MOST_ABOUT_FLEET, clipped, incidents_by_node, report_data
+from fleetvet.publish.report.kept import INDEX
 from fleetvet.publish.results import Novelty, Results
 from fleetvet.records import VERDICTS, counted, verdict_of
+from fleetvet.support.figures import figure
+from fleetvet.support.nodesets import fold
+from fleetvet.support.times import minute
 from fleetvet.support.version import __version__
 
 MOST_DATA_BYTES = 4_000_000  # the rest of the page is well under 1 MB
 MOST_FINDINGS = 20_000
 LONGEST_NODE_SET = 100_000
 
+_SCRIPTS = ("elements.js", "address.js", "search.js", "plots.js", "node.js", "fleet.js")
 _HERE = Path(__file__).parent
 
 
-def report_html(results: Results, drain: Drain) -> str:
+def render(template: str, **values: Any) -> str:
     templates = Environment(
         loader=FileSystemLoader(_HERE), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     templates.filters |= {"counted": counted, "clipped": clipped, "link": _link, "thousands": "{:,}".format}
+    templates.filters |= {"minute": minute, "figure": figure, "fold": fold}
+    return templates.get_template(template).render(style=_asset("style.css"), **values)
+
+
+def report_html(results: Results, drain: Drain, is_kept: bool = False) -> str:
+    """A report that `is_kept` lies beside the page with the fleet's present state."""
     verdicts, counts = results.verdicts, Counter(results.verdicts.verdict.values())
-    return templates.get_template("page.html.j2").render(
+    return render(
+        "page.html.j2",
+        present=INDEX if is_kept else "",
+        incidents=incidents_by_node(results),
+        coverage=_coverage(results),
+        about_fleet=verdicts.fleet_findings[:MOST_ABOUT_FLEET],
         results=results,
         drain=drain,
         answer=_answer(results, drain),
@@ -42,8 +58,7 @@ def report_html(results: Results, drain: Drain) -> str:
         changes={kind: [node for node, own in results.novelty.items() if own == kind] for kind in get_args(Novelty)},
         waived=[finding for finding in verdicts.all_findings() if finding.waiver],
         version=__version__,
-        style=_asset("style.css"),
-        script="".join(map(_asset, ("elements.js", "plots.js", "node.js", "fleet.js"))),
+        script="".join(map(_asset, _SCRIPTS)),
         data=_fitting_data(results),
     )
 
@@ -51,8 +66,7 @@ def report_html(results: Results, drain: Drain) -> str:
 def _answer(results: Results, drain: Drain) -> str:
     verdicts = results.verdicts
     if results.answer:
-        counts = Counter(map(results.answer.of, verdicts.verdict))
-        return "; ".join(f"{answer}: {counted(count, 'node')}" for answer, count in counts.items()).capitalize()
+        return results.answer.counts.capitalize()
     if results.drain_withheld:
         return "The drain list is withheld"
     if drain.nodes:
@@ -79,6 +93,17 @@ def _reasons(results: Results, failing: list[str]) -> list[tuple[str, int]]:
     """The parts or checks that fail most nodes."""
     worst = (results.verdicts.findings[node][0] for node in failing)
     return Counter(finding.part or finding.check for finding in worst).most_common(8)
+
+
+def _coverage(results: Results) -> list[tuple[list[tuple[str, str]], list[str]]]:
+    """Which parts were held against which references, and on which nodes; the commonest first."""
+    groups = defaultdict(list)
+    for node in results.verdicts.verdict:
+        parts = defaultdict[tuple[str, ...], list[str]](list)
+        for covered in results.diagnosis.coverage.get(node, ()):
+            parts[covered.references] += covered.parts
+        groups[tuple((", ".join(sorted(own)), ", ".join(names)) for names, own in sorted(parts.items()))].append(node)
+    return sorted(((list(checks), nodes) for checks, nodes in groups.items()), key=lambda group: -len(group[1]))
 
 
 def _fitting_data(results: Results) -> str:

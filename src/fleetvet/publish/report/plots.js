@@ -4,8 +4,9 @@ const BINS = 66;
 const STEPS = 10000; // plots.py gives losses in these
 const SHARES_OF_SPAN = ["compute", "exposed communication", "exposed memory", "idle"];
 
-const percent = (share) => `${Number((100 * share).toFixed(2))}%`;
-const figure = (value) => (Math.abs(value) >= 1e9 ? value.toExponential(3) : `${Number(value.toPrecision(4))}`);
+// As findings write them: model/parts.py and support/figures.py.
+const percent = (share) => `${(100 * share).toFixed(Math.abs(share) < 0.1 ? 1 : 0)}%`;
+const figure = (value) => value.toLocaleString("en", Math.abs(value) < 1e4 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 0 });
 const scale = (low, high, from, to) => (value) => from + ((value - low) / (high - low)) * (to - from);
 const line = (style, x1, y1, x2, y2) => svg("line", { class: style, x1, y1, x2, y2 });
 const label = (x, y, anchor, text, style = "") => svg("text", { x, y, "text-anchor": anchor, class: style }, text);
@@ -51,9 +52,9 @@ function peersPlot(finding) {
     return svg("rect", { class: "bar", x: side + bin * step, y: floor - height, width: step - 1, height });
   });
   const [own, usual] = [x(finding.value), x(reference)];
-  const ownText = `this node ${told(finding.value)}`;
-  const usualText = `${finding.reference == null ? "median" : "reference"} ${told(reference)}`;
-  const among = `${peers.sampled ? "a sample of " : ""}${counted(peers.nodes, "node")} of its kind`;
+  const ownText = `${finding.whose ?? "this node"} ${finding.valueText ?? told(finding.value)}`;
+  const usualText = finding.referenceText ?? `median ${told(reference)}`;
+  const among = `${peers.sampled ? "a sample of " : ""}${counted(peers.nodes, "node")} of ${finding.whose ? "their" : "its"} kind`;
   const outside = inside.length < points.length ? ", some off the scale" : "";
   return plot(
     "peers",
@@ -79,7 +80,7 @@ function historyPlot({ history = [], benchmark, device }) {
   const x = scale(0, history.length - 1, left, width - side);
   const y = scale(best, worst, top - 10, floor); // slower is lower
   const speed = (loss) => `${loss > 0 ? "−" : "+"}${percent(Math.abs(loss))}`;
-  return plot(
+  const drawn = plot(
     "history",
     `Speed of ${device || "the node"} in ${benchmark} against its reference, over ${counted(runs.length, "run")}`,
     `from ${speed(losses[0])} to ${speed(losses.at(-1))}`,
@@ -96,6 +97,8 @@ function historyPlot({ history = [], benchmark, device }) {
     label(left, floor + 19, "start", data.dates[0]),
     label(width - side, floor + 19, "end", data.dates.at(-1)),
   );
+  drawn.append(pastValues("Each run's value", runs.map(({ run, loss }) => [data.dates[run], speed(loss)])));
+  return drawn;
 }
 
 const spanOf = (rank) => rank.ns.reduce((sum, ns) => sum + ns);

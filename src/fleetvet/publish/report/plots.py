@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fleetvet.diagnose.before_after import BEFORE_AFTER
+from fleetvet.diagnose.past import Past
 from fleetvet.diagnose.scores import Scores
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.keys import RETURN_CODE, TRACE, without_rank
@@ -13,6 +15,7 @@ from fleetvet.model.series import Series, series_of
 from fleetvet.publish.results import Results
 from fleetvet.records import Finding
 from fleetvet.support.arrays import Floats, Indices
+from fleetvet.support.figures import figure
 from fleetvet.support.statistics import median
 
 MOST_POINTS = 100  # a larger group is shown by its quantiles
@@ -20,13 +23,16 @@ MOST_SAMPLED = 2_000  # nodes; enough for that many quantiles
 FEWEST_POINTS = 2
 STEPS = 10_000  # values are stored in ten-thousandths, since small integers compress far better than floats
 
+_EXACT_CHECKS = ("rules", "spec", "published")  # a limit may lie close to the reading
+
 Plot = dict[str, Any]
 
 
 def plots_of(results: Results, findings: Sequence[Finding]) -> tuple[list[Plot], list[Plot]]:
     """The distributions, which findings share; and for each finding, the fields that its plots need."""
-    fleet, scores, group_of = results.fleet, results.diagnosis.scores, results.diagnosis.peer_group
-    series, rows = _series_by_name(fleet, findings), _rows_by_group(results)
+    fleet, diagnosis = results.diagnosis.beside or (results.fleet, results.diagnosis)
+    scores, group_of = diagnosis.scores, diagnosis.peer_group
+    series, rows = _series_by_name(fleet, findings), _rows_by_group(fleet, group_of)
     places = _places_in_scores(findings, scores, group_of)
     distributions: list[Plot] = []
     numbers: dict[tuple[str, str | int], int | None] = {}
@@ -44,38 +50,63 @@ def plots_of(results: Results, findings: Sequence[Finding]) -> tuple[list[Plot],
 
     plots: list[Plot] = [{} for _ in findings]
     for plot, finding, place in zip(plots, findings, places.tolist(), strict=True):
-        if (group := group_of.get(finding.node or "")) is None:
+        if (group := group_of.get(finding.node or _first_node_with(finding, results))) is None:
             continue
         if finding.value is not None and (measured := series.get((finding.metric, finding.device))):
             plot |= {"peers": number_of(group, measured), "value": finding.value, "reference": finding.reference}
+            plot |= _labels(finding)
         elif place >= 0 and finding.loss:
             plot |= {"peers": number_of(group, int(scores.subject[place])), "value": float(scores.score[place])}
     if results.past.runs:
         scored = np.flatnonzero(places >= 0)
-        for number, history in zip(scored.tolist(), _histories(results, places[scored]), strict=True):
+        for number, history in zip(scored.tolist(), _histories(results.past, scores, places[scored]), strict=True):
             subject = scores.subjects[scores.subject[places[number]]]
             plots[number] |= {"history": history, "benchmark": subject.benchmark}
     return distributions, plots
 
 
+def _first_node_with(about_fleet: Finding, results: Results) -> str:
+    """One of the nodes that a finding about the fleet is about: they have its check and its advice."""
+    alike = (
+        node
+        for node, findings in results.verdicts.findings.items()
+        if any((one.check, one.action) == (about_fleet.check, about_fleet.action) for one in findings)
+    )
+    return next(alike, "") if about_fleet.value is not None else ""
+
+
+def _labels(finding: Finding) -> Plot:
+    """With the digits that the finding's message has."""
+    assert finding.value is not None
+    digits, name = (
+        6 if finding.check in _EXACT_CHECKS else 4,
+        "before" if finding.check == BEFORE_AFTER else "reference",
+    )
+    labels = {"valueText": figure(finding.value, digits)} | ({} if finding.node else {"whose": "these nodes"})
+    return labels | (
+        {} if finding.reference is None else {"referenceText": f"{name} {figure(finding.reference, digits)}"}
+    )
+
+
 def _series_by_name(fleet: Fleet, findings: Sequence[Finding]) -> dict[tuple[str | None, int | None], Series]:
     """By metric and device. Peer findings name a series and rule findings a repeat; a transfer has two devices."""
     found: dict[tuple[str | None, int | None], Series] = {}
-    named = {finding.metric.rpartition("/")[2] for finding in findings if finding.metric}
+    named = {without_rank(finding.metric).rpartition("/")[2] for finding in findings if finding.metric}
     for series in series_of(fleet, [column for column, key in enumerate(fleet.parsed) if key.metric in named]):
         if series.key.benchmark == TRACE or series.key.metric == RETURN_CODE:
             continue  # these have no usual value to plot against
         for name in {series.name, *(fleet.keys[column] for column in series.columns)}:
             found.setdefault((without_rank(name), series.key.device), series)
+            found.setdefault((name, None), series)  # a finding about the fleet names no device
             if series.key.peer_device is not None:
                 found.setdefault((without_rank(name), series.key.peer_device), series)
     return found
 
 
-def _rows_by_group(results: Results) -> dict[str, Indices]:
+def _rows_by_group(fleet: Fleet, group_of: dict[str, str]) -> dict[str, Indices]:
     rows = defaultdict(list)
-    for node, group in results.diagnosis.peer_group.items():
-        rows[group].append(results.fleet.row_of[node])
+    for node, group in group_of.items():
+        rows[group].append(fleet.row_of[node])
     return {group: np.array(members) for group, members in rows.items()}
 
 
@@ -117,10 +148,9 @@ def _places_in_scores(findings: Sequence[Finding], scores: Scores, group_of: dic
     return np.where(known[places] == wanted, places, -1)
 
 
-def _histories(results: Results, places: Indices) -> list[list[int | None]]:
+def _histories(past: Past, scores: Scores, places: Indices) -> list[list[int | None]]:
     """The loss in each run, with this one last, in ten-thousandths."""
-    scores = results.diagnosis.scores
-    losses = np.column_stack([results.past.scores_of(scores.track[places]), scores.score[places]])
+    losses = np.column_stack([past.scores_of(scores.track[places]), scores.score[places]])
     steps = (np.nan_to_num(losses).clip(-10, 1) * STEPS).round().astype(int).astype(object)
     steps[np.isnan(losses)] = None
     return list(steps.tolist())

@@ -1,0 +1,80 @@
+"""What `serve` adds to Prefect's server: the reports and the fleet's present state, behind the same password."""
+
+import hmac
+import resource
+from base64 import b64encode
+from datetime import UTC, datetime
+from pathlib import Path
+
+from prefect.settings import get_current_settings
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import FileResponse, HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from fleetvet.model.config import load_config
+from fleetvet.publish.report.kept import INDEX, folder_of, is_report
+from fleetvet.publish.report.page import render
+from fleetvet.publish.report.present import present_html
+from fleetvet.support.advice import options_for
+from fleetvet.support.errors import InputError, describe
+from fleetvet.tasks.about import ABOUT, PAGES, About
+
+_COOKIE = "fleetvet-reports"
+# The UI keeps the password in the browser's storage. A sandbox gives a report an origin of its own, which has none.
+_HEADERS = {"Content-Security-Policy": "sandbox allow-scripts allow-modals", "Cache-Control": "no-store"}
+
+
+def add_pages(app: Starlette, config: Path) -> None:
+    settings = get_current_settings()
+    assert settings.server.api.auth_string
+    password = settings.server.api.auth_string.get_secret_value().encode()
+    basic = b"Basic " + b64encode(password)
+    ticket = hmac.new(password, _COOKIE.encode(), "sha256").hexdigest()  # it opens the reports, and not the API
+
+    def has_password(request: Request) -> bool:
+        return hmac.compare_digest(request.headers.get("Authorization", "").encode(), basic)
+
+    def sign_in(request: Request) -> Response:
+        response = Response(status_code=204 if has_password(request) else 401)
+        if has_password(request):
+            response.set_cookie(_COOKIE, ticket, path=PAGES, httponly=True)
+        return response
+
+    def page(request: Request) -> Response:
+        if not (
+            has_password(request) or hmac.compare_digest(request.cookies.get(_COOKIE, "").encode(), ticket.encode())
+        ):
+            is_browser = "text/html" in request.headers.get("Accept", "")
+            challenge = {} if is_browser else {"WWW-Authenticate": 'Basic realm="fleetvet"'}
+            return HTMLResponse(render("sign-in.html.j2"), 401, challenge)
+        try:
+            return _page(config, request.path_params["name"] or INDEX)
+        except (InputError, OSError) as error:
+            return PlainTextResponse(f"fleetvet: {describe(error)}\n", 503)
+
+    def about(request: Request) -> Response:
+        if not has_password(request):
+            return Response(status_code=401)
+        try:
+            folder = str(folder_of(load_config(config)))
+        except InputError:
+            folder = ""
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        return JSONResponse(About.of(settings, most_files, folder)._asdict())
+
+    app.router.routes[:0] = [
+        Route(f"/api{ABOUT}", about),
+        Route(PAGES, lambda _: RedirectResponse(f"{PAGES}/")),
+        Route(f"{PAGES}/sign-in", sign_in, methods=["POST"]),
+        Route(f"{PAGES}/{{name:path}}", page),
+    ]
+
+
+def _page(path: Path, name: str) -> Response:
+    config = load_config(path)
+    if name == INDEX:
+        return HTMLResponse(present_html(config, options_for(path, ""), datetime.now(UTC)), headers=_HEADERS)
+    if is_report(name) and (file := folder_of(config) / name).is_file():
+        return FileResponse(file, headers=_HEADERS)
+    return PlainTextResponse(f"fleetvet: there is no such report in {folder_of(config)}\n", 404)
