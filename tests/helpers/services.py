@@ -185,7 +185,7 @@ def ssh_server(folder, most_starting=200):
 
 
 @contextmanager
-def slurm_cluster(folder, nodes):
+def slurm_cluster(folder, nodes, settings=""):
     """Yields the variables that lead Slurm's commands to it. `folder` must be short: it holds sockets.
 
     It binds steps to CPUs, and each node has two device files that stand in for GPUs.
@@ -204,6 +204,7 @@ def slurm_cluster(folder, nodes):
         "MpiDefault=none\nGresTypes=gpu\nSlurmdParameters=config_overrides\nMailProg=/bin/true\n"
         + "".join(f"NodeName={node} NodeAddr=127.0.0.1 Port={free_port()} CPUs=2 Gres=gpu:2\n" for node in nodes)
         + "PartitionName=all Nodes=ALL Default=YES State=UP\n"
+        + settings
     )
     variables = {"SLURM_CONF": str(folder / "slurm.conf")}
     env = os.environ | variables
