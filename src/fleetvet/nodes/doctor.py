@@ -13,8 +13,10 @@ from fleetvet.bundle.archive import inspect_file
 from fleetvet.collect.arrivals import check_sources
 from fleetvet.collect.over_ssh import is_pattern, on_node
 from fleetvet.model.config import Config
-from fleetvet.model.config.operation import Verify
-from fleetvet.nodes.slurm import node_states
+from fleetvet.model.config.operation import Kubernetes, Verify
+from fleetvet.nodes.kubernetes_job import site_pod
+from fleetvet.nodes.pools import scheduler_names, schedulers_of
+from fleetvet.nodes.scheduler import KUBERNETES, Scheduler
 from fleetvet.records import counted
 from fleetvet.store.store import Store
 from fleetvet.support.cluster import connect
@@ -54,13 +56,18 @@ def examine_fleet(config: Config) -> Iterator[Check]:
         yield examine("sources", partial(_find_sources, config))
     if config.dask:
         yield examine("dask", partial(_check_dask, config.dask))
-    if config.uses_slurm:
-        yield examine("slurm", partial(_check_slurm, config))
+    owners = scheduler_names(config, config.verified_nodes, may_ask=True)
+    for scheduler in schedulers_of(config):
+        yield examine(scheduler.name.lower(), partial(_check_scheduler, scheduler, owners, config))
     if settings := config.verify:
         yield examine("checks", partial(_check_test_files, settings))
-        if settings.nodes and settings.launcher != "prefect":  # Slurm needs SSH for its drained nodes
+        # Slurm needs SSH for its drained nodes.
+        over_ssh = [
+            node for node in settings.node_names if settings.launcher == "ssh" or owners.get(node) != KUBERNETES
+        ]
+        if over_ssh and settings.launcher != "prefect":
             probe = [*settings.python, "-c", _SAME_VERSION]
-            commands = {node: ssh_command(config.ssh.options, node, probe) for node in settings.node_names}
+            commands = {node: ssh_command(config.ssh.options, node, probe) for node in over_ssh}
             yield examine("ssh", partial(_run_on_nodes, commands, config))
 
 
@@ -102,10 +109,13 @@ def _check_dask(address: str) -> str:
         return counted(len(client.nthreads()), "worker")
 
 
-def _check_slurm(config: Config) -> str:
-    states = node_states()
-    if unknown := [node for node in config.verified_nodes if node not in states]:
-        raise InputError(f"Slurm does not know {fold(unknown)}; correct verify.nodes")
+def _check_scheduler(scheduler: Scheduler, owners: dict[str, str], config: Config) -> str:
+    states = scheduler.states()
+    own = [node for node in config.verified_nodes if owners.get(node) in (None, scheduler.name)]
+    if unknown := [node for node in own if node not in states]:
+        raise InputError(f"{scheduler.name} does not know {fold(unknown)}; correct verify.nodes")
+    if scheduler.name == KUBERNETES and config.verify and config.verify.launcher in ("slurm", "kubernetes"):
+        site_pod(config.kubernetes or Kubernetes())
     return f"{sum(state.idle for state in states.values())} of {counted(len(states), 'node')} idle"
 
 
