@@ -1,6 +1,6 @@
 """The stages of a run, in order. `check`, `run`, the nightly deployment and `after-change` differ in arguments alone.
 
-verify ─► collect ─► summarize ─► diagnose ─► retest ─► advance ─► baseline ─► commit ─► publish ─► apply
+verify ─► collect ─► fabric ─► summarize ─► diagnose ─► retest ─► advance ─► baseline ─► commit ─► publish ─► apply
 """
 
 from collections.abc import Callable
@@ -22,16 +22,18 @@ from fleetvet.diagnose.proposal import propose_baseline
 from fleetvet.diagnose.retests import dispelled, with_speeds, worth_retesting
 from fleetvet.diagnose.summaries import Summaries
 from fleetvet.diagnose.summaries import summarize as summarize_fleet
+from fleetvet.fabric.levels import Limits
 from fleetvet.model import catalogue
 from fleetvet.model.config import Config
 from fleetvet.model.config.operation import Verify
 from fleetvet.model.fleet import Fleet
-from fleetvet.model.incidents import Doubt, Event, State
+from fleetvet.model.incidents import NEVER, Doubt, Event, State
 from fleetvet.model.selection import dated_by, only_evidence, only_nodes
 from fleetvet.model.verdicts import Verdicts
 from fleetvet.nodes import applying
 from fleetvet.nodes.campaign import drained_nodes, jobs_for, verify_nodes
 from fleetvet.nodes.dispatch import Launched
+from fleetvet.nodes.fabric_stage import run_fabric_test
 from fleetvet.nodes.jobs import Job, Launcher
 from fleetvet.nodes.pools import scheduler_names
 from fleetvet.publish.answer import Answer
@@ -61,6 +63,7 @@ class Run:
     past_time: datetime | None = None  # judge as of this time, and not as of now
     change: Event | None = None  # only its nodes are tested and judged, more deeply
     carry_over: bool = False  # each node is judged on its latest evidence, and old files do not pass for tonight's
+    fabric_nodes: list[str] = field(default_factory=list)  # only their network is tested, and no baseline proposed
     on_worker: Launcher | None = None  # sends a test to a Prefect worker; without it, no node is tested
     home: Path | None = None  # a folder of this machine's own that lasts from run to run
     out: str | None = ""  # the folder for the files: "" for the usual one, and None for no files
@@ -96,8 +99,9 @@ def execute(run: Run, call: Callable[[Stage, Run], None] = lambda stage, run: st
     """A flow gives a `call` that runs each stage as a task."""
     # A fleet without the verifier is tested after a change only if its own benchmarks have had no time to run.
     tests_nodes = run.on_worker and (run.config.verify or (run.change and run.change.at >= run.as_of))
-    stages = [verify, collect, summarize, diagnose, retest] if tests_nodes else [collect, summarize, diagnose]
-    stages += [advance, *[baseline] * (not run.change)]
+    verifies = bool(tests_nodes and not run.fabric_nodes)
+    stages = [*[verify] * verifies, collect, *[fabric] * _tests_fabric(run), summarize, diagnose, *[retest] * verifies]
+    stages += [advance, *[baseline] * (not run.change and not run.fabric_nodes)]
     with ExitStack() as stack:
         stack.enter_context(catalogue.extended(run.config.faults))
         if run.keep:
@@ -154,7 +158,10 @@ def collect(run: Run) -> None:
         busy = [_not_tested(node, why) for node, why in launched.left_out.items()]
         fleet = replace(fleet, findings=[*(finding for finding in fleet.findings if finding.node), *busy])
     elif stored and (run.carry_over or config.verified_nodes):
-        tonight = read_arrivals(config, launched.files, still_expected(stored.state, config), run.past_time)
+        expected = [*still_expected(stored.state, config), *run.fabric_nodes]
+        tonight = read_arrivals(config, launched.files, expected, run.past_time)
+        if run.fabric_nodes and all(node.verified_at == NEVER for node in stored.state.nodes.values()):
+            config = config.model_copy(update={"verify": None})  # no verification is overdue before the first
         fleet, run.attendance = carry_over(
             tonight, stored.evidence.latest(), config, stored.cutoff, launched.left_out, any_age=not run.carry_over
         )
@@ -169,6 +176,25 @@ def collect(run: Run) -> None:
 def _not_tested(node: str, why: str) -> Finding:
     action = "Drain the node, wait for its jobs to end, and run this again."
     return Finding(node=node, check="busy", severity="unknown", message=f"not tested, since {why}", action=action)
+
+
+def _tests_fabric(run: Run) -> bool:
+    settings = run.config.verify and run.config.verify.fabric
+    is_due = settings and (run.change.part == "nic" if run.change else settings.nightly)
+    return bool(run.on_worker and (run.fabric_nodes or is_due))
+
+
+def fabric(run: Run) -> None:
+    """Follows `collect`, since the sources may tell the topology, and repeats it with the test's result."""
+    config, stored, launched = run.config, run.stored, run.launched or Launched(drained=drained_nodes(run.config))
+    assert stored
+    assert run.on_worker
+    nodes = run.change.nodes if run.change else run.fabric_nodes or config.fabric_nodes
+    known, out = [stored.evidence.latest(), run.fleet], Path(config.out, "fabric", stored.folder.run)
+    path = run_fabric_test(config, stored.state, known, run.on_worker, out, nodes, are_changed=bool(run.change))
+    run.launched = replace(launched, files=[*launched.files, path])
+    stored.folder.remove_measurements()
+    collect(run)
 
 
 def summarize(run: Run) -> None:
@@ -236,6 +262,7 @@ def advance(run: Run) -> None:
         withheld=judged.withheld,
         options=run.inputs.options,
         schedulers=scheduler_names(run.config, verdicts.nodes_with("fail"), may_ask=bool(stored)),
+        limits=Limits.of(run.config),
     )
 
 

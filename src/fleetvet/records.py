@@ -37,6 +37,7 @@ class Finding:
     pci_address: str | None = None  # domain, bus and slot, where a log names a device by nothing else
     group: tuple[str, ...] = ()  # the hosts of the run over several nodes that shows it
     still_open: bool = False  # an open incident repeats it; this run's evidence does not show it
+    switches: tuple[str, ...] = ()  # of a finding about the fleet: the leaf at fault, or those that it lies between
 
     def __post_init__(self) -> None:
         # JSON has no NaN or infinity, and a wrong product is often one: the message tells those.

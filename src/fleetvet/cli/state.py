@@ -106,7 +106,12 @@ def incidents(
     else:
         lines = [
             (
-                *(row["id"], row["node"] or "(none)", name_device(row["device_kind"], row["device"]), row["check"]),
+                *(
+                    row["id"],
+                    row["node"] or row["switch"] or "(none)",
+                    name_device(row["device_kind"], row["device"]),
+                    row["check"],
+                ),
                 *(minute(row["opened_at"]), minute(row["closed_at"]) or "open", row["message"]),
                 f"  closed: {row['closed_by']}" if row["closed_by"] else f"  {row['closes_when']}",
             )

@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from fleetvet.model.faults import FaultKind
+from fleetvet.model.keys import FABRIC
 from fleetvet.model.parts import NOUNS, Depth, Part, whole_part
 from fleetvet.records import Finding, Verdict, name_device
 from fleetvet.support.advice import command
@@ -64,12 +65,17 @@ class Incident(Struct, frozen=True, omit_defaults=True):
 
     @property
     def fault(self) -> Fault:
-        return self.node, self.device_kind, self.device, self.kind, self.part
+        return self.node or self.switch, self.device_kind, self.device, self.kind, self.part
+
+    @property
+    def switch(self) -> str | None:
+        """A switch's incident is in no node. Where the runs cannot tell two leaves apart, it names both."""
+        return ",".join(self.opened_by.switches) or None
 
     @property
     def names(self) -> list[str]:
-        """What a person can call it by: its node, and its device's UUID and serial."""
-        return [*filter(None, [self.node]), *self.identities.values()]
+        """What a person can call it by: its node or switch, and its device's UUID and serial."""
+        return [*filter(None, [self.node]), *self.opened_by.switches, *self.identities.values()]
 
     @property
     def last_seen(self) -> datetime:
@@ -218,6 +224,8 @@ def as_identity(text: str) -> str:
 def what_closes(incident: Incident, sign: Sign) -> str:
     """What the operator must do about one sign."""
     device = name_device(incident.device_kind, incident.device) or "the node"
+    if incident.switch:
+        return f"Repair {incident.switch}, then run {command('fabric')} or the same benchmark again."
     if incident.node is None:
         return f"Its device is in no node; when it is scrapped or mended, run {_clear(incident)}."
     part = whole_part(incident.part, incident.device_kind)
@@ -234,6 +242,8 @@ def what_closes(incident: Incident, sign: Sign) -> str:
         return again if sign.reset_at else f"Repair or reboot the node, and gather its kernel log. {again}"
     if incident.kind == "error":
         return f"Test {device} again." if sign.reset_at else f"Reset {device} or reboot, then test it again."
+    if (sign.finding.benchmark or "").startswith(f"{FABRIC}:"):
+        return f"Run {command('fabric')} again while it is idle, or after a repair {test}."
     return f"Run {sign.finding.benchmark or 'the test'} on {device} again, or after a repair {test}."
 
 

@@ -11,6 +11,7 @@ from fleetvet.diagnose.diagnosis import Diagnosis
 from fleetvet.diagnose.folding import causes_of
 from fleetvet.diagnose.past import Past
 from fleetvet.diagnose.summaries import Summaries
+from fleetvet.fabric.levels import Limits
 from fleetvet.model.baseline import Proposal
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.incidents import State
@@ -44,6 +45,7 @@ class Results:
     state: State = field(default_factory=State)  # after this run
     withheld: list[str] = field(default_factory=list)  # failing nodes that stay off the drain list
     options: Sequence[str] = ()  # with which a command finds the fleet's configuration and store
+    limits: Limits = field(default_factory=Limits)  # by which the fabric's picture is coloured
     schedulers: dict[str, str] = field(default_factory=dict)  # by failing node, its scheduler's name where known
 
     @property

@@ -10,12 +10,23 @@ from msgspec.structs import replace
 from fleetvet.diagnose.scores import Subject
 from fleetvet.model.faults import FROM_BOOT, LIFETIME_ERRORS, VOLATILE_ERRORS
 from fleetvet.model.incidents import NEVER, Event, Incident, Node, Sign, State
-from fleetvet.model.keys import KERNEL_LOG, RETURN_CODE, SENSORS, STATES, Key, family_of, parse_key, without_devices
+from fleetvet.model.keys import (
+    FABRIC,
+    KERNEL_LOG,
+    RETURN_CODE,
+    SENSORS,
+    STATES,
+    Key,
+    family_of,
+    parse_key,
+    without_devices,
+)
 from fleetvet.model.parts import CURES, whole_part
 from fleetvet.model.selection import with_results
 from fleetvet.model.verify_result import VERIFIED
 from fleetvet.state.devices import moved
 from fleetvet.state.observation import Observation, Reading
+from fleetvet.state.switches import switch_passed_at
 
 NEAR = 0.05  # of the reference that a reading had failed against
 _TICK = timedelta(microseconds=1)
@@ -26,6 +37,10 @@ def after_tests(state: State, seen: Observation) -> State:
     changes, incidents = state.events_by_name("change"), []
     failing = {(failure.fault, failure.signs[0].key) for failure in seen.failures.values()}
     for incident in state.incidents:
+        if incident.switch and not incident.closed_at:
+            over = (one for one in incident.signs if not one.passed_at and (incident.fault, one.key) not in failing)
+            passed = {one.key: replace(one, passed_at=switch_passed_at(one, seen, NEAR)) for one in over}
+            incident = incident.with_signs([passed.get(one.key, one) for one in incident.signs], "a passed test")
         if incident.closed_at or incident.node not in seen.fleet.row_of:
             incidents.append(incident)
             continue
@@ -100,6 +115,8 @@ def _is_covered(node: str, part: str, since: datetime, seen: Observation) -> boo
 
 def _measures(part: str, key: Key, seen: Observation) -> bool:
     meaning, on_host = seen.meaning(key), key.benchmark.startswith("cpu-")
+    if family_of(key.benchmark) == FABRIC:
+        return part == "nic"
     if meaning.better not in ("higher", "lower") or not _is_test(key):
         return False
     match part:
@@ -141,7 +158,8 @@ def _passes(
         return True
     if finding.value is None or not finding.reference or finding.value == finding.reference:
         return not is_written or (is_compared and bool(changed_at))
-    value = (max if finding.check == "groups" else median)([reading.value for reading in readings])
+    best = max if finding.reference > finding.value else min  # a partner may have spoilt the other runs
+    value = (best if finding.check == "groups" else median)([reading.value for reading in readings])
     regained = (value - finding.value) / (finding.reference - finding.value)
     is_near = abs(value / finding.reference - 1) <= NEAR or (regained > 1 and finding.value > 0)
     return (regained >= 0.5 and (is_near or is_compared)) or (is_near and bool(changed_at))

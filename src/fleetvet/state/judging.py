@@ -42,7 +42,8 @@ def judge(state: State, events: Sequence[Event], seen: Observation) -> Judged:
     gone -= {incident.node for incident in incidents}
     nodes = [name for name in nodes if name not in gone]
 
-    findings, of_incidents = _with_incidents(seen, incidents)
+    switches = [one for one in state.open_incidents if one.switch and is_nightly]
+    findings, of_incidents = _with_incidents(seen, incidents + switches)
     findings += [no_results(name) for name in nodes if name not in fleet.row_of]
     findings += apply_waivers([one for name in nodes for one in _untested(name, state)], waivers, today)
     findings += _dropped_out(state, {*nodes, *gone}) if is_nightly and not seen.config.listed_nodes else []
@@ -170,7 +171,7 @@ def _with_run(state: State, seen: Observation) -> State:
 def _guarded(state: State, findings: dict[int, list[Finding]], fleet_size: int) -> tuple[State, list[str]]:
     """Decides whether each new incident goes on the drain list. One that is withheld waits for newer evidence."""
     failing = [incident for incident in state.incidents if verdict_of(findings.get(id(incident), ())) == "fail"]
-    anew = {one.node for one in failing} - {one.node for one in failing if one.drain == "proposed"}
+    anew = {one.node for one in failing if one.node} - {one.node for one in failing if one.drain == "proposed"}
     if not is_too_many(len(anew), fleet_size):
         anew -= {incident.node for incident in failing if incident.drain == "undecided"}
 

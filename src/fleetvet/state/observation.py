@@ -65,8 +65,10 @@ class Observation:
 
     @cached_property
     def failures(self) -> dict[Finding, Incident]:
-        """Each finding that fails a node, as the incident that it would open."""
-        failing = [finding for finding in self.findings if finding.node and finding.severity == "fail"]
+        """Each finding that fails a node or a switch, as the incident that it would open."""
+        failing = [
+            finding for finding in self.findings if (finding.node or finding.switches) and finding.severity == "fail"
+        ]
         racks = self.fleet.attribute("rack") if failing else {}
         return {finding: self._incident(finding, racks.get(finding.node or "")) for finding in failing}
 
@@ -88,7 +90,7 @@ class Observation:
 
     def _incident(self, finding: Finding, rack: str | None) -> Incident:
         kind, benchmark, device = kind_of(finding), finding.benchmark or "", (finding.device_kind, finding.device)
-        own = self.fleet.evidence_by_node[finding.node]
+        own = self.fleet.evidence if finding.switches else self.fleet.evidence_by_node[finding.node]
         shown_by = [item for item in own if item.path == finding.evidence]
         stamp = max((item.measured_at for item in shown_by or own), default=0) or self.as_of.timestamp()
         reader = shown_by[0].reader.replace(PASSIVE, VERIFIED) if shown_by else ""
@@ -100,7 +102,7 @@ class Observation:
             part = finding.part or self.meanings.of(finding.metric or f"{benchmark}/").part or ""
             part = part or benchmark.partition("/")[0] or finding.device_kind or "node"
         sign = Sign(finding, self.time_of(stamp), round(stamp, 3), reader, retest)
-        name = incident_id(finding.node, device, kind, part, sign.at.timestamp())
+        name = incident_id(finding.node or finding.switches, device, kind, part, sign.at.timestamp())
         # A device that was first seen later may have replaced the one that failed.
         by_then = (one for one in self.identities.get(finding.node or "", ()) if one.at <= sign.at + _SAME_MOMENT)
         identities = identities_in(by_then, *device)

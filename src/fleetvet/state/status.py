@@ -19,7 +19,7 @@ Row = dict[str, Any]
 INCIDENT_FIELDS = [
     *("id", "node", "device_kind", "device", "uuid", "serial", "rack", "kind", "part", "check", "benchmark", "message"),
     *("evidence", "open", "opened_at", "last_seen", "closed_at", "closed_by", "closes_when", "recurring", "withheld"),
-    *("waiver", "follows"),
+    *("waiver", "follows", "switch"),
 ]
 
 

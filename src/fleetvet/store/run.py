@@ -72,7 +72,7 @@ class RunFolder:
 
     def read_findings(self, name: str = "findings") -> list[Finding]:
         rows = self._read_whole(name).drop_columns("run").to_pylist()
-        return [Finding(**row | {"group": tuple(row.get("group", ()))}) for row in rows]
+        return [Finding(**row | {name: tuple(row.get(name, ())) for name in ("group", "switches")}) for row in rows]
 
     def read_fleet(self) -> Fleet:
         """With no values, if its measurements were pruned."""

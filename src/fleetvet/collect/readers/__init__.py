@@ -2,6 +2,7 @@
 
 from fleetvet.collect.plugins import PLUGINS
 from fleetvet.collect.readers import (
+    fabric_result,
     profiler_trace,
     superbench_monitor,
     superbench_results,
@@ -18,6 +19,7 @@ _READERS = (
     superbench_monitor.READER,
     superbench_sys_info.READER,
     verify_result.READER,
+    fabric_result.READER,
     profiler_trace.READER,
     superbench_summary.NODE_READER,
     superbench_summary.READER,

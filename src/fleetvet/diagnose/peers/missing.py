@@ -12,13 +12,22 @@ from fleetvet.diagnose.peers.plan import holders_of
 from fleetvet.diagnose.peers.siblings import Device
 from fleetvet.model.baseline import GroupBaseline, promotion_of
 from fleetvet.model.fleet import Fleet
-from fleetvet.model.keys import INVENTORY, NCCL_GROUP, RETURN_CODE, STATES, TRACE, family_of, parse_key, without_rank
+from fleetvet.model.keys import (
+    GROUP_FAMILIES,
+    INVENTORY,
+    RETURN_CODE,
+    STATES,
+    TRACE,
+    family_of,
+    parse_key,
+    without_rank,
+)
 from fleetvet.model.series import Series
 from fleetvet.records import Finding, counted, on_device
 from fleetvet.support.arrays import Flags
 
 # Not reported here: these are collected only as root or on request, or another check compares them with the peers.
-_OPTIONAL = (INVENTORY, TRACE, NCCL_GROUP, *STATES)
+_OPTIONAL = (INVENTORY, TRACE, *GROUP_FAMILIES, *STATES)
 
 
 def missing_findings(
