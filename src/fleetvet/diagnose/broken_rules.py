@@ -14,6 +14,7 @@ from fleetvet.model.meanings import Meanings
 from fleetvet.model.parts import advice_for
 from fleetvet.records import Finding, name_device
 from fleetvet.support.arrays import Flags, Indices
+from fleetvet.support.figures import figure
 
 MOST_LISTED = 4  # violations per rule and device; with more, only the worst is reported
 
@@ -65,7 +66,7 @@ def _violation(outcome: Outcome, fleet: Fleet, row: int, index: int, count: int,
     device, criteria = name_device(key.device_kind, key.device), rule.criteria.text if rule.criteria else None
     reference, deviation = float(outcome.references[index, row]), float(outcome.figures[index, row])
     relative, meaning = rule.function == "variance", meanings.of(metric)
-    against = f", {deviation:+.1%} from its baseline of {reference:.6g}" if relative else ""
+    against = f", {deviation:+.1%} from its baseline of {figure(reference, 6)}" if relative else ""
     more = f", as do {count - 1} more metrics" if count > 1 else ""
     lost = {"higher": -deviation, "lower": deviation / (1 + deviation) if deviation > -1 else 0}.get(meaning.better, 0)
     return fleet.finding_at(
@@ -79,7 +80,7 @@ def _violation(outcome: Outcome, fleet: Fleet, row: int, index: int, count: int,
         part=meaning.part or key.benchmark.partition("/")[0],
         metric_count=count,
         threshold=criteria,
-        message=f"{device}{': ' * bool(device)}{metric} is {fleet.value(row, column):.6g}{against}, "
+        message=f"{device}{': ' * bool(device)}{metric} is {figure(fleet.value(row, column), 6)}{against}, "
         f"and breaks rule {rule.name} ({rule.category}: {criteria}){more}",
         action=advice_for(meaning.part),
     )
@@ -108,7 +109,8 @@ def _multi_rule(outcome: Outcome, stored: Mapping[str, Outcome], fleet: Fleet, r
                 severity="fail",
                 reference=usual,
                 deviation=value / usual - 1 if usual else None,
-                message=f"{broken}: {fleet.keys[column]} is {value:.6g}, where the node's median is {usual:.6g}",
+                message=f"{broken}: {fleet.keys[column]} is {figure(value, 6)}, "
+                f"where the node's median is {figure(usual, 6)}",
                 action=advice_for(meanings.of(without_rank(fleet.keys[column])).part),
             )
     return replace(finding, threshold=rule.criteria.text)

@@ -13,6 +13,7 @@ from fleetvet.model.keys import without_rank
 from fleetvet.model.parts import advice_for, how_slow
 from fleetvet.model.references import PEERS
 from fleetvet.records import Finding, counted, name_device, on_device
+from fleetvet.support.figures import figure
 
 _BACKING = {
     SIBLINGS: "sibling metrics agree",
@@ -51,7 +52,7 @@ def slow_finding(slow: Slow) -> Finding:
         loss=float(as_share(hit.loss)) if is_speed else None,
         threshold=_thresholds(slow),
         message=f"{device}{': ' * bool(device)}{siblings.topic} {what} in {counted(len(hit.series), 'metric')}: "
-        f"{metric} is {value:.4g} against {shown.expected:.4g} for {against}; "
+        f"{metric} is {figure(value)} against {figure(shown.expected)} for {against}; "
         + _BACKING[hit.backing].format(tests=slow.tests),
         action=_action(slow),
     )

@@ -12,6 +12,7 @@ from fleetvet.model.references import Reference
 from fleetvet.model.series import Series
 from fleetvet.records import Finding, counted, on_device
 from fleetvet.support.arrays import Flags, Floats, Indices
+from fleetvet.support.figures import figure
 from fleetvet.support.statistics import median
 
 
@@ -72,6 +73,6 @@ def _finding(fleet: Fleet, row: int, series: Series, value: float, metrics: int,
         reference=bound.limit,
         deviation=value / bound.limit - 1 if bound.limit else None,
         threshold=f"at {'least' if bound.is_floor else 'most'} {bound.limit:g}",
-        message=f"{metric}{on_device(key.device_kind, key.device)} is {value:.6g}, {bound.why}{more}",
+        message=f"{metric}{on_device(key.device_kind, key.device)} is {figure(value, 6)}, {bound.why}{more}",
         action=bound.action,
     )
