@@ -32,6 +32,8 @@ def site(tmp_path_factory):
     (folder / "logs").mkdir()
     for node in NODES:
         (folder / "logs" / f"{node}.log").write_text(nccl([node]))
+    error = "gpu013: [rank5]: RuntimeError: CUDA error: uncorrectable ECC error encountered\n"
+    (folder / "slurm-4711.out").write_text(error)
     (folder / "racks.csv").write_text("node,rack\n" + "".join(f"{node},r1\n" for node in NODES))
     shutil.copytree(folder / "data", folder / "outputs" / "2027-01-02_02-00-00")
     (folder / "diagnosis-rules.yaml").write_text(json.dumps({"superbench": {"rules": {"slow": SLOW}}}))

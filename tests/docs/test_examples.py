@@ -22,10 +22,11 @@ from support import ROOT, SHARED, needs_shared
 
 from fleetvet.cache import read_geometry
 from fleetvet.model.config import load_config
+from fleetvet.spec.spec_file import read_spec
 from fleetvet.verify.matmul.suites import load_suite
 
 # Blocks that are no code, by how they begin.
-PICTURES = ("verify (on the nodes) ", "fleetvet-store.json ", "FAIL matmul: ")
+PICTURES = ("verify (on the nodes) ", "fleetvet-store.json ", "FAIL matmul: ", "A fault of the hardware: ")
 DEMO_OUTPUT = ("Node          Verdict", "synthetic-[", "scontrol update ")
 # Commands that are parsed and not run, and why.
 NOT_RUN = {
@@ -33,9 +34,11 @@ NOT_RUN = {
     r"fleetvet (deploy|--install-completion)\b": "it changes the server or the shell; tests/install runs it",
     r"fleetvet verify .*--soak": "it takes minutes",
     r"fleetvet .*://": "it names a server",
+    r"fleetvet triage [0-9]+\b": "it asks Slurm; tests/triage runs it",
+    r"fleetvet verify --spec": "it takes long; tests/verify runs it",
 }
 # The demo has planted faults, and the site has no GPU whose speed could clear a changed one.
-EXITS_WITH_1 = ("fleetvet demo", "fleetvet after-change ")
+EXITS_WITH_1 = ("fleetvet demo", "fleetvet after-change ", "fleetvet triage ")
 VIRTUAL_ENVIRONMENT = ("python3 -m venv .venv", "source .venv/bin/activate")
 ALREADY_RUN = set()
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -76,6 +79,9 @@ class Reader:
                     assert (ROOT / script).is_file(), script
                 case ["make", target]:
                     subprocess.run(["make", "--dry-run", target], cwd=ROOT, check=True, capture_output=True)
+                case ["pip", "install", "torch", *others] if others and not others[0].startswith("-"):
+                    required = " ".join([*PROJECT["dependencies"], *PROJECT["optional-dependencies"]["dev"]])
+                    assert {name.lower() for name in others} <= set(re.findall(r"[a-z][\w-]+", required.lower()))
                 case ["pip", "install", *_, source] | ["pip", "wheel", *_, source]:
                     self.requirement(source)
                 case ["export", *assignments]:
@@ -115,6 +121,8 @@ class Reader:
             assert load_suite(str(path))
         elif "levels" in keys:
             assert len(read_geometry(path).levels) == len(keys["levels"])
+        elif "gpus" in keys:
+            assert read_spec(path).model_fields_set == set(keys)
         else:
             assert load_config(path).model_fields_set >= set(keys)
 

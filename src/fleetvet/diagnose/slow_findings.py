@@ -80,7 +80,7 @@ def _action(slow: Slow) -> str:
     if slow.hit.severity == "info":
         return ""
     is_open = slow.is_in_doubt and slow.hit.severity != "fail" and slow.tests < slow.hit.tests_needed
-    return f"Run {siblings.benchmark} on it again to settle this. " * is_open + advice_for(siblings.part)
+    return advice_for(siblings.part) + f" Run {siblings.benchmark} on it again to settle this." * is_open
 
 
 def dead_findings(comparisons: Sequence[Comparison], fleet: Fleet, slow: Sequence[Finding]) -> Iterator[Finding]:

@@ -23,12 +23,14 @@ ALONE = 8.0  # for a single reading to fail; it warns from SOME
 TWICE = 3.2  # for a device's loss to fail when two tests show it
 ALONE_FAILS_FROM = 1.5  # a single reading fails from this multiple of `fail_from`
 FAR_DOWN = 2.0  # one odd reading among healthy siblings is told of from this multiple of `fail_from`
+LONGEST_TAIL = 1.45  # times `fail_from`: a slow tail excuses no larger loss that two tests show
 IN_DOUBT_FROM = 0.8  # of the spreads that fail when two tests show them
 WARN_ONLY_FACTOR = 2.0
 ASSUMED_FACTOR = 3.0  # an assumed spread is too narrow for the noisiest metrics
 UNSTEADY_TWICE_FACTOR = 1.5
 _CLOSEST_AGREEMENT = 0.4  # of one metric's spread, however many siblings there are
-_SWEEP = 32  # with more readings than this on a device, one of them is often interrupted
+# Of many readings on a device, one is often interrupted. It takes as many nodes to show that this is rare.
+_FEW_READINGS, _SWEEP = 10, 32
 
 # What backs a loss.
 SIBLINGS, REPEATS, DEVICES, SECOND_TEST = "siblings", "repeats", "devices", "second test"
@@ -117,7 +119,8 @@ class _Search:
         spread = at.loss / clear
         warns_from, fails_from = max(self.warn, to_warn * spread), max(fail or self.fail, to_fail * spread)
         severity: Severity | None = "fail" if at.loss >= fails_from else "warn" if at.loss >= warns_from else None
-        twice = (self.few if at.is_isolated else self.twice) * spread
+        twice = self.twice * spread
+        twice = self.few * spread if at.is_isolated else min(twice, max(twice / self.tail, LONGEST_TAIL * self.fail))
         doubt_from = max(self.fail if at.is_isolated or self.siblings.warn_only else self.warn, IN_DOUBT_FROM * twice)
         hit = at._replace(severity=severity, backing=backing, warns_from=warns_from, fails_from=fails_from)
         return hit._replace(doubt_from=doubt_from, twice_from=max(self.fail, twice))
@@ -169,9 +172,10 @@ class _Search:
                 yield isolated(shown, backing, self.few, self.few)
         hit = isolated(few, NOTHING, math.inf, math.inf)
         far_down = max(FAR_DOWN * as_loss(self.limits.fail_from), hit.loss * ALONE / float(clear[few].max()))
+        most_readings = min(max(self.losses.loss.shape[1], _FEW_READINGS), _SWEEP)
         if hit.loss < far_down:
             yield hit
-        elif (readings <= _SWEEP or odd_readings > 1) and not self.strays.has_spikes(node):
+        elif (readings <= most_readings or odd_readings > 1) and not self.strays.has_spikes(node):
             yield hit._replace(severity="warn", backing=NO_SPIKES, warns_from=far_down)
         else:
             yield hit._replace(severity="info")

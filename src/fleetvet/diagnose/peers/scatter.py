@@ -16,7 +16,7 @@ CHANCE_OF_SOME, CHANCE_OF_MOST, CHANCE_OF_DEVICES, CHANCE_OF_TESTS = 1e-5, 2e-4,
 _LEAST_SPIKE_RATE = 1e-4
 _STRAY_FROM = 4.0  # spreads, either way
 _SPIKY_FROM = 0.01  # strays a node
-_LONGEST_TAIL = 2.3  # of an exponential distribution
+_EXPONENTIAL_TAIL = 2.3
 _MOST_SAMPLED = 20_000
 
 
@@ -30,7 +30,7 @@ def slow_tail(clearness: Floats) -> float:
         return 1.0
     # Less one and a half standard errors, so that chance does not blunt a small fleet's tests.
     skew = math.log((slow - middle) / (middle - fast)) - 3.3 / math.sqrt(len(sample))
-    return math.exp(0.95 * min(max(skew, 0), math.log(_LONGEST_TAIL)))
+    return min(math.exp(max(skew, 0)), _EXPONENTIAL_TAIL)
 
 
 def ordinary_loss(scores: Badness, clearness: Floats, limits: Peers) -> float:
