@@ -14,6 +14,7 @@ from support import free_port
 from fleetvet.model.config.operation import Kubernetes, Verify
 from fleetvet.model.verify_result import Result
 from fleetvet.nodes.doctor import examine_fleet
+from fleetvet.nodes.group_job import GroupJob, run_groups
 from fleetvet.nodes.jobs import Busy, Job
 from fleetvet.nodes.kubernetes import KubernetesScheduler
 from fleetvet.nodes.kubernetes_job import launch_as_pod, site_pod
@@ -252,3 +253,13 @@ def test_a_pod_that_is_never_made_or_placed_is_not_taken_for_a_busy_node(cluster
     (tmp_path / "pod.yaml").write_text(json.dumps({"spec": spec | {"containers": [{}]}}))
     with pytest.raises(NoAnswer, match=cause):
         launcher(cluster, Verify(), pod=str(tmp_path / "pod.yaml"))(Job("k1"), Deadline.after(600))
+
+
+def test_two_nodes_meet_on_the_hosts_network(cluster):
+    verify = Verify(python=[sys.executable], fabric={"port": free_port(), "seconds": 0.2, "patience": 300})
+    states = KubernetesScheduler(Kubernetes(kubeconfig=cluster.config)).states()
+    launchers = dict.fromkeys(NODES, launcher(cluster, verify))
+    run_groups([pair := GroupJob(("k1", "k2"))], launchers, lambda node: states[node].address, 900)
+    assert (sorted(pair.results), pair.silent, pair.busy) == (["k1", "k2"], {}, {})
+    assert pair.results["k1"].measurements, pair.results
+    assert [pod["spec"]["hostNetwork"] for pod in cluster.kubelet.pods] == [True, True]

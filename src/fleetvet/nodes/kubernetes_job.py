@@ -106,6 +106,8 @@ def _pod(name: str, site: Document, gpus: dict[str, str], settings: Verify, job:
         "tolerations": [{"operator": "Exists", "effect": "NoSchedule"}],  # a cordon, and the taint of a GPU pool
         "volumes": [{"name": "fleetvet-shm", "emptyDir": {"medium": "Memory"}}],
     }
+    if job.meeting:  # its partners reach it at the node's address, and it tests the node's own ports
+        spec |= {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
     # The shipped class never preempts.
     pod = _merged({"spec": {"priorityClassName": "fleetvet"}}, site)
     pod = _merged(pod, {"metadata": {"labels": {_TEST_LABEL: name}}, "spec": spec})
