@@ -27,7 +27,7 @@ LONGEST_TAIL = 1.45  # times `fail_from`: a slow tail excuses no larger loss tha
 IN_DOUBT_FROM = 0.8  # of the spreads that fail when two tests show them
 WARN_ONLY_FACTOR = 2.0
 ASSUMED_FACTOR = 3.0  # an assumed spread is too narrow for the noisiest metrics
-UNSTEADY_TWICE_FACTOR = 1.5
+UNSTEADY_FACTOR = 1.5
 _CLOSEST_AGREEMENT = 0.4  # of one metric's spread, however many siblings there are
 # Of many readings on a device, one is often interrupted. It takes as many nodes to show that this is rare.
 _FEW_READINGS, _SWEEP = 10, 32
@@ -91,7 +91,7 @@ class _Search:
         self.fail = math.inf if siblings.warn_only else max(as_loss(limits.fail_from), ordinary)
         self.few = SOME * (ASSUMED_FACTOR if losses.spread_is_assumed else self.tail)
         self.twice = SOME if losses.spread_is_assumed else TWICE * self.tail
-        self.twice *= UNSTEADY_TWICE_FACTOR if siblings.is_unsteady else 1
+        self.twice *= UNSTEADY_FACTOR if siblings.is_unsteady else 1
         self.stands_out = (self.clearness >= SOME) & (losses.loss >= self.warn)
 
     @cached_property
@@ -172,6 +172,7 @@ class _Search:
                 yield isolated(shown, backing, self.few, self.few)
         hit = isolated(few, NOTHING, math.inf, math.inf)
         far_down = max(FAR_DOWN * as_loss(self.limits.fail_from), hit.loss * ALONE / float(clear[few].max()))
+        far_down *= UNSTEADY_FACTOR if self.siblings.is_unsteady else 1
         most_readings = min(max(self.losses.loss.shape[1], _FEW_READINGS), _SWEEP)
         if hit.loss < far_down:
             yield hit
