@@ -8,14 +8,17 @@ import gpu_forms
 import pytest
 import tool_output
 from days import command
-from engine import stored
+from engine import at, stored
 from nights import NODES, WRONG, changed, night, planned
 from stand_ins import XID_79, kernel_log
 
 from fleetvet.model.config.operation import Ssh
+from fleetvet.model.incidents import Event, Incident, Sign
 from fleetvet.model.verify_result import Output, Result
 from fleetvet.pipeline import execute
 from fleetvet.publish.ticket_evidence import fetch
+from fleetvet.records import Finding
+from fleetvet.store.store import Store
 
 
 def ticket(folder, name, node=None):
@@ -105,3 +108,14 @@ def test_the_csv_files_and_the_drain_commands_have_the_serial_even_of_a_silent_n
 
     assert column("verdicts.csv", "serials") == column("findings.csv", "serial") == {("n1", "A-n1-1")}
     assert "[GPU 1, serial A-n1-1]" in (tmp_path / "out" / "drain-commands.txt").read_text()
+
+
+def test_a_switch_has_a_ticket_of_its_own(tmp_path):
+    night(tmp_path, 0, NODES)
+    slow = Finding(node=None, check="groups", severity="fail", message="leaf2 is slow", switches=("leaf2",))
+    incident = Incident("1", None, None, None, "failed test", "network", at(1), slow, [Sign(slow, at(1), 0, "")])
+    Store(str(tmp_path / "store")).add_event(Event([], "", at(1), "", "failure", failures=[incident]))
+    text, _ = ticket(tmp_path, "leaf2")
+    assert (text.startswith("Switch leaf2 "), "`fleetvet fabric`" in text, "opened: leaf2 is slow" in text) == (
+        True,
+    ) * 3

@@ -92,7 +92,7 @@ class Tickets:
     def _ticket(self, node: str, incidents: list[Incident], nights: list[Night]) -> Ticket:
         facts, ticket = self._facts(node, nights), Ticket(node)
         ticket.lines += [
-            f"Node {node}",
+            f"{'Switch' if incidents[0].switch else 'Node'} {node}",
             *_fields({name: facts.get((None, None), {}).get(name) for name in _ABOUT_NODE}),
         ]
         for incident in incidents:
@@ -146,7 +146,7 @@ class Tickets:
     def _history(self, node: str, nights: list[Night]) -> list[tuple[datetime, str]]:
         told = [(night.as_of, f"{night.verdict or 'unreadable'}{_worst(night)}") for night in nights]
         for one in self.state.incidents:
-            if one.node == node:
+            if node in (one.node, one.switch):
                 told.append((one.opened_at, f"incident {one.id} opened: {one.opened_by.message}"))
                 told += [(one.closed_at, f"incident {one.id} closed by {one.closed_by}")] if one.closed_at else []
         told += [(event.at, f"{event.kind}: {event.reason}") for event in self.state.events if node in event.nodes]
@@ -159,8 +159,8 @@ class Tickets:
 
 
 def _home_of(incident: Incident) -> str:
-    """A device that has been taken out goes with the node in which it failed."""
-    return incident.node or incident.opened_by.node or ""
+    """Its node or switch. A device that has been taken out goes with the node in which it failed."""
+    return incident.node or incident.switch or incident.opened_by.node or ""
 
 
 def _about_sign(sign: Sign, raw: Raw | None) -> Iterator[str]:
@@ -194,6 +194,8 @@ def _names(finding: Finding, adapter: str) -> bool:
 
 def _how_to_repeat(sign: Sign, raw: Raw | None) -> str:
     finding = sign.finding
+    if finding.switches:
+        return "`fleetvet fabric`, or the same benchmark across that switch"
     if command := (raw and raw.command) or _QUERIES.get(sign.reader):
         return f"`{command}` on the node"
     if exact := _VERIFIERS_COMMAND.search(finding.action):  # it has the case and the seed
