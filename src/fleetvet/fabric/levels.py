@@ -13,7 +13,7 @@ import numpy as np
 from fleetvet.fabric.blame import Members
 from fleetvet.fabric.runs import GroupRun
 from fleetvet.model.config import Config
-from fleetvet.support.arrays import Floats, Indices
+from fleetvet.support.arrays import Floats, Indices, numbering, numbers_of
 
 FEWEST_RUNS = 3  # for a spread
 CLEAR_OF_SPREAD = 4.0
@@ -68,6 +68,8 @@ def levels_of(runs: Sequence[GroupRun], speeds: Floats, leaves: Sequence[Members
         else:
             expected[own] = level.speed / shares
         margin[own] = level.margin
+    groups = numbers_of([" ".join(sorted(run.members)) for run in runs], numbering())[:, None] + 0 * measured
+    has_one_group = np.fmin.reduce(groups, axis=0) == np.fmax.reduce(groups, axis=0)  # it is no reference for itself
     learnt, best = expected.copy(), np.fmax.reduce(measured, axis=0)
     for (size, crosses), own in by_kind.items():
         floor = np.full(speeds.shape[1], np.nan)
@@ -78,8 +80,8 @@ def levels_of(runs: Sequence[GroupRun], speeds: Floats, leaves: Sequence[Members
         expected[own] = _raised(learnt[own], floor)
         # One or two runs may all be slow, so they clear nobody unless they come near the best of any size.
         is_few = (found[size, crosses].runs < FEWEST_RUNS) & (measured[own] >= (1 - WIDEST_MARGIN) * expected[own])
-        is_alone = (measured[own] < (1 - WIDEST_MARGIN) * best) | (np.isfinite(measured).sum(axis=0) < 2)
-        expected[own] = np.where(is_few & is_alone, np.nan, expected[own])
+        is_below_best = measured[own] < (1 - WIDEST_MARGIN) * best
+        expected[own] = np.where((is_few & is_below_best) | has_one_group, np.nan, expected[own])
     for size in {size for size, _ in by_kind}:
         own = [*by_kind.get((size, False), ()), *by_kind.get((size, True), ())]
         full[own] = np.fmax.reduce(expected[own], axis=0)

@@ -32,6 +32,8 @@ def plan_round(
     """`search` is of the `done` rounds so far. An empty plan ends the test."""
     if done >= MOST_ROUNDS or (done >= 2 and not (search and (search.speeds > 0).any())):
         return []
+    if search and len(nodes) == 2 and (search.speeds > 0).all() and set(nodes) == search.row_of.keys():
+        return []  # there is no other pair
     sound = search.sound if search else set()
     needy = _in_doubt(nodes, search) if search and done >= 2 else {node for node in nodes if node not in sound}
     is_full_round = done < 2 or bool(search and _needs_full_round(nodes, search))
