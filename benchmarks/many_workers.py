@@ -21,7 +21,7 @@ from nights import tiny_suite
 from services import PostgreSQL, running, serving, wait_for
 from support import FLEETVET, verdicts_in
 
-import fleetvet.tasks  # noqa: F401  It turns Prefect's analytics off.
+from fleetvet.flows.serve import WORKER_SETTINGS
 
 
 def stand_in(nodes):
@@ -32,6 +32,7 @@ def stand_in(nodes):
 
     from fleetvet.flows.worker import Ended, Worker
     from fleetvet.model.verify_result import Result
+    from fleetvet.records import Attribute
     from fleetvet.tasks.on_worker import RESULT_TYPE
     from fleetvet.tasks.registry import POOL, create_pool, queue_of
 
@@ -47,7 +48,8 @@ def stand_in(nodes):
                 seed = (await client.read_flow_run(run)).parameters["seed"]
                 await client.set_flow_run_state(run, Running())
                 await client.read_block_document_by_name("fleetvet-configuration", "secret")
-                result = Result(self.name, time.time(), seed, measurements={"stand-in/a_bw": 100.0})
+                result = Result(self.name, time.time(), seed, True, measurements={"stand-in/a_bw": 100.0})
+                result.add(Attribute(self.name, "sku", "stand-in"))
                 await client.create_artifact(ArtifactCreate(type=RESULT_TYPE, data=result.to_json(), flow_run_id=run))
                 await client.set_flow_run_state(run, Completed())
             await self._settle(flow_run, configuration, 0, False)
@@ -84,7 +86,7 @@ def night(folder, count, real):
         )
         api, started = served.api, time.perf_counter()
         env = served.env | {"PREFECT_API_URL": f"{served.url}/api", "PREFECT_API_AUTH_STRING": served.password}
-        env |= {"PREFECT_WORKER_QUERY_SECONDS": "1", "OMP_NUM_THREADS": "1"}
+        env |= WORKER_SETTINGS | {"OMP_NUM_THREADS": "1"}
         commands = {node: [FLEETVET, "worker", f"--node={node}"] for node in nodes[:real]}
         commands["stand-ins"] = [sys.executable, __file__, "--stand-in", *nodes[real:]]
         processes = [
@@ -118,7 +120,7 @@ def night(folder, count, real):
         print(f"The server used {sum(server.cpu_times()[:2]) - spent:.0f} s of CPU and at most {files:,} open files;")
         print(f"its slowest answer to the UI's kind of request took {slowest:.1f} s")
     judged = verdicts_in(folder / "out")["nodes"]
-    lost = [node for node in nodes if not judged[node]["coverage"]]
+    lost = [node for node in nodes if judged[node]["verdict"] not in ("pass", "warn")]
     print(f"Nodes lost: {len(lost)}", *(f"\n  {node}: {judged[node]['causes']}" for node in lost[:5]))
     return bool(lost)
 

@@ -1,24 +1,27 @@
-"""What `serve` adds to Prefect's server: the reports and the fleet's present state, behind the same password."""
+"""What `serve` adds to Prefect's server: the reports, the fleet's present state and bells, behind the same password."""
 
 import hmac
 import resource
 from base64 import b64encode
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from prefect.settings import get_current_settings
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse, Response
-from starlette.routing import Route
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from fleetvet.flows.bells import Bells
 from fleetvet.model.config import load_config
 from fleetvet.publish.report.kept import INDEX, folder_of, is_report
 from fleetvet.publish.report.page import render
 from fleetvet.publish.report.present import present_html
 from fleetvet.support.advice import options_for
 from fleetvet.support.errors import InputError, describe
-from fleetvet.tasks.about import ABOUT, PAGES, About
+from fleetvet.tasks.about import ABOUT, BELL, PAGES, About
 
 _COOKIE = "fleetvet-reports"
 # The UI keeps the password in the browser's storage. A sandbox gives a report an origin of its own, which has none.
@@ -63,12 +66,28 @@ def add_pages(app: Starlette, config: Path) -> None:
         most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         return JSONResponse(About.of(settings, most_files, folder)._asdict())
 
-    app.router.routes[:0] = [
+    async def bell(request: Request) -> Response:
+        return await bells.answer(request) if has_password(request) else Response(status_code=401)
+
+    bells = Bells(settings.server.services.foreman.work_queue_last_polled_timeout_seconds / 3)
+    routes = [
         Route(f"/api{ABOUT}", about),
+        Route(f"/api{BELL}/{{queue}}", bell, methods=["GET", "POST"]),
         Route(PAGES, lambda _: RedirectResponse(f"{PAGES}/")),
         Route(f"{PAGES}/sign-in", sign_in, methods=["POST"]),
         Route(f"{PAGES}/{{name:path}}", page),
     ]
+    # Outside Prefect's own middleware, which on SQLite lets in only so many requests.
+    app.add_middleware(partial(_in_front, routes))
+
+
+def _in_front(routes: list[Route], app: ASGIApp) -> ASGIApp:
+    ours = Router(routes, redirect_slashes=False, default=app)
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        await (ours if scope["type"] == "http" else app)(scope, receive, send)
+
+    return dispatch
 
 
 def _page(path: Path, name: str) -> Response:

@@ -21,10 +21,11 @@ from fleetvet.flows.processes import comes_up, run_child, server_command
 from fleetvet.support.errors import InputError
 from fleetvet.support.nodesets import is_plain
 from fleetvet.tasks.about import PAGES, About
-from fleetvet.tasks.registry import CONFIG_VARIABLE, HEAD_QUEUE, create_pool, queue_of
+from fleetvet.tasks.registry import CONFIG_VARIABLE, HEAD_QUEUE, create_pool, queue_of, worker_nodes
 from fleetvet.verify.remote import NODE_VARIABLE, this_node
 
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # and the address of loopback in that family
+WORKER_SETTINGS = {"PREFECT_WORKER_QUERY_SECONDS": "1", "PREFECT_WORKER_HEARTBEAT_SECONDS": "120"}
 _MOST_FILES = 1 << 16
 
 
@@ -52,7 +53,7 @@ def serve(path: Path, host: str, port: int) -> None:
         temporary_settings({PREFECT_API_URL: api_url, PREFECT_API_AUTH_STRING: served.password}),
         run_child(
             [*server_command(listener), str(path.absolute())],
-            env=_server_env(home, served),
+            env=_server_env(home, served, len(worker_nodes(config))),
             pass_fds=[listener.fileno()],
         ) as server,
     ):
@@ -106,12 +107,14 @@ def _full_name() -> str:
     return socket.gethostname() if name.startswith("localhost") else name
 
 
-def _server_env(home: Path, served: Served) -> dict[str, str]:
+def _server_env(home: Path, served: Served, workers: int) -> dict[str, str]:
     defaults = {
         "PREFECT_SERVER_UI_API_URL": "/api",  # works under any host name, and through a tunnel
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": served.ui_url,  # else any web page may use the API
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),  # else in site-packages, which may be read-only
         "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",  # else runs are kept for ever
+        # Workers poll three times in this time, which makes at most six polls a second.
+        "PREFECT_SERVER_SERVICES_FOREMAN_WORK_QUEUE_LAST_POLLED_TIMEOUT_SECONDS": str(max(60, workers // 2)),
         # A restart would lose leases kept in memory, and the slot of a run that it interrupted would never be freed.
         "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
     }
@@ -135,6 +138,6 @@ def _prepare_worker(node: str, head: bool, config: Path | None) -> tuple[list[st
         raise InputError(f"{node!r} is not a host name")
     queues = [queue_of(node), *[HEAD_QUEUE] * head]
     create_pool(queues)
-    env = {"PREFECT_WORKER_QUERY_SECONDS": "1"} | _client_env() | {NODE_VARIABLE: node}
+    env = WORKER_SETTINGS | _client_env() | {NODE_VARIABLE: node}
     env |= {CONFIG_VARIABLE: str(config.absolute())} if config else {}
     return [sys.executable, "-P", "-m", "fleetvet.flows.worker", node, *queues], env

@@ -17,7 +17,9 @@ def main(descriptor: str, config: str = "") -> None:
         from fleetvet.flows.pages import add_pages
 
         add_pages(app, Path(config))
-    settings = uvicorn.Config(app, log_level="warning" if config else "error", lifespan="on")
+    settings = uvicorn.Config(
+        app, log_level="warning" if config else "error", lifespan="on", timeout_graceful_shutdown=2
+    )
     uvicorn.Server(settings).run(sockets=[socket.socket(fileno=int(descriptor))])
 
 

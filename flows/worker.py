@@ -22,6 +22,7 @@ from prefect.states import Cancelled, Crashed
 from prefect.workers.base import BaseJobConfiguration, BaseVariables, BaseWorker, BaseWorkerResult
 
 from fleetvet.flows.shipped import NODE_FLOW, entrypoints
+from fleetvet.tasks.about import BELL
 from fleetvet.tasks.registry import HEAD_QUEUE, POOL, poll_seconds_of
 
 _STOP_SECONDS = 15
@@ -46,6 +47,7 @@ class Worker(BaseWorker[OwnFlow, BaseVariables, Ended]):
     type = "process"
     job_configuration = OwnFlow
     _spare: Process | None = None
+    _rings: int | None = None  # of our bell, when we last polled
 
     @classmethod
     def __dispatch_key__(cls) -> str:
@@ -53,14 +55,28 @@ class Worker(BaseWorker[OwnFlow, BaseVariables, Ended]):
 
     async def get_and_submit_flow_runs(self) -> list[FlowRun]:
         """Prefect would give up on a server that stays away for some minutes."""
-        taken = []
+        if HEAD_QUEUE not in self._work_queues:  # whose runs come from schedules and forms, which ring no bell
+            await self._wait_for_work()
         try:
-            taken = await super().get_and_submit_flow_runs()
+            return await super().get_and_submit_flow_runs()
         except httpx.HTTPError as error:
             self._outlast(error)
-        if HEAD_QUEUE not in self._work_queues:
+            self._rings = None
+            return []
+
+    async def _wait_for_work(self) -> None:
+        """Until our bell rings or a poll is due. Another server than that of `serve` has no bells."""
+        (queue,), started = self._work_queues, anyio.current_time()
+        try:
+            while True:
+                asked = await self.client.request("GET", f"{BELL}/{queue}", params={"heard": self._rings})  # type: ignore[arg-type]
+                bell, heard = asked.json(), self._rings
+                self._rings = bell["rings"]
+                if heard != self._rings or anyio.current_time() - started >= bell["poll_seconds"]:
+                    return
+        except httpx.HTTPError:
+            self._rings = None
             await anyio.sleep((poll_seconds_of(self._work_pool) - 1) * random.uniform(0.7, 1.3))
-        return taken
 
     async def sync_with_backend(self) -> None:
         try:

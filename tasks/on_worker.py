@@ -19,6 +19,7 @@ from prefect.states import Cancelled
 
 from fleetvet.nodes.jobs import Busy, Job
 from fleetvet.support.commands import Deadline, NoAnswer
+from fleetvet.tasks.about import ring
 from fleetvet.tasks.registry import POOL, VERIFY_NODE, poll_seconds_of, queue_of
 
 RESULT_TYPE = "result"
@@ -68,6 +69,7 @@ class OnWorkers:
         self._await_worker(job.node, deadline)
         for sendings_left in reversed(range(_MOST_SENDINGS)):
             child = self._ask(partial(self._send, job, deadline, str(uuid4())), deadline)
+            ring(self._client, queue_of(job.node))
             try:
                 if (result := self._result_of(child, deadline, may_resend=sendings_left > 0)) is not None:
                     return result

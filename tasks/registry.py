@@ -22,7 +22,7 @@ HEAD_QUEUE = "head"
 VERIFY_NODE = "fleetvet-verify-node/verify-node"
 CONFIG_VARIABLE = "FLEETVET_CONFIG"
 _POLL = "fleetvet_poll_seconds"
-_POLLS_A_SECOND = 25  # by all workers together
+_POLLS_A_SECOND = 10  # by all workers together
 _LONGEST_POLL = 30  # seconds; the server gives a queue up after 60
 _BLOCK = "fleetvet-configuration"
 _SECRET: Any = Secret  # its methods are typed as both plain and async
@@ -54,7 +54,7 @@ def create_pool(queues: Sequence[str] = ()) -> None:
 
 
 def poll_seconds_of(pool: WorkPool | None) -> float:
-    """How often a node's worker asks for work. It is kept in the pool, whose changes the server sends to workers."""
+    """How often a worker without a bell polls. It is kept in the pool, whose changes the server sends to workers."""
     given = pool and pool.base_job_template.get("job_configuration", {}).get(_POLL)
     return min(max(given, 1), _LONGEST_POLL) if isinstance(given, int | float) else 1
 

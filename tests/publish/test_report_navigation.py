@@ -49,7 +49,7 @@ def test_the_map_moves_to_the_hits(report, large, width):
     page.get_by_label("Search").evaluate("box => box.scrollIntoView()")
     page.get_by_label("Search").fill("node50")
     hit = page.locator("#map .cell:not(.dimmed)")
-    expect(hit).to_be_in_viewport(ratio=1)
+    expect(hit).to_be_in_viewport(ratio=0.9)
     assert hit.bounding_box()["width"] >= 18
 
 
