@@ -30,7 +30,13 @@ deployments:
           depth: "{{ (event.payload.depth | default('standard', true) | lower) }}"
           changed_at: "{{ (event.payload.changed_at | default('', true) | string) }}"
 
+  - name: fabric
+    entrypoint: fleetvet.flows.deployed.fabric
+    description: Test the network between idle nodes, and name the port, node or switch at fault.
+    work_pool: {name: fleetvet, work_queue_name: head}
+    concurrency_limit: {limit: 1, collision_strategy: ENQUEUE}
+
   - name: verify-node
     entrypoint: fleetvet.flows.verify_node.verify_node
-    description: One node's test. The other two flows send it to that node's queue.
+    description: One node's test. The other flows send it to that node's queue.
     work_pool: {name: fleetvet, work_queue_name: head}

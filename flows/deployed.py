@@ -7,9 +7,11 @@ from prefect.client.schemas.objects import FlowRun, State
 from prefect.states import Failed
 
 from fleetvet.flows.form import Refused, change_from
-from fleetvet.flows.judge import BROKEN, judge, name_after_change, name_nightly
+from fleetvet.flows.judge import BROKEN, judge, name_after_change, name_fabric, name_nightly
 from fleetvet.model.parts import Depth, Part
+from fleetvet.nodes.fabric_stage import chosen_nodes
 from fleetvet.pipeline import Run
+from fleetvet.support.errors import InputError
 from fleetvet.tasks.notify import notify
 from fleetvet.tasks.registry import deployed_inputs, registered
 
@@ -58,4 +60,19 @@ def after_change(
     except Refused as refusal:
         get_run_logger().warning(str(refusal))
         return Failed(name=REFUSED, message=str(refusal))
+    return judge(run)
+
+
+@flow(name="fleetvet-fabric", flow_run_name=name_fabric, persist_result=False, on_failure=[_tell], on_crashed=[_tell])
+def fabric(nodes: str = "") -> State[None]:
+    """Test the network between idle nodes, and name the port, node or switch at fault.
+
+    Args:
+        nodes: A node set such as gpu[001-064]. Empty means all that the configuration lists.
+    """
+    run = Run(deployed_inputs(), carry_over=True)
+    try:
+        run.fabric_nodes = chosen_nodes(run.config, nodes)
+    except InputError as error:
+        return Failed(name=REFUSED, message=str(error))
     return judge(run)

@@ -28,7 +28,8 @@ def judge(run: pipeline.Run) -> State[None]:
     settings, run.home = run.config.verify or Verify(), get_current_settings().home
     context = FlowRunContext.get()
     with get_client(sync_client=True) as client:
-        if not run.past_time and (run.config.verify or run.change):  # a test that runs now says nothing of the past
+        # A test that runs now says nothing of the past.
+        if not run.past_time and (run.config.verify or run.change or run.fabric_nodes):
             is_deployed = settings.launcher == "prefect" and is_registered(settings)
             run.on_worker = OnWorkers(client, is_deployed, context.flow_run if context else None)
         results = pipeline.execute(run, run_as_task)
@@ -47,6 +48,10 @@ def _outcome(results: Results) -> str:
 
 def name_nightly() -> str:
     return f"nightly {flow_run.scheduled_start_time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def name_fabric() -> str:
+    return name_nightly().replace("nightly", "fabric")
 
 
 def name_after_change() -> str:

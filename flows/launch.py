@@ -28,14 +28,13 @@ def run_flow(run: "Run", config: Path | None, options: dict[str, Any]) -> "Diges
         from prefect import flow
         from prefect.runtime import flow_run
 
-        from fleetvet.flows.judge import BROKEN, judge, name_after_change, name_nightly
+        from fleetvet.flows.judge import BROKEN, judge, name_after_change, name_fabric, name_nightly
         from fleetvet.tasks.notify import notify
 
-        @flow(
-            name="fleetvet-after-change" if run.change else "fleetvet-nightly",
-            flow_run_name=name_after_change if run.change else name_nightly,
-            persist_result=False,
-        )
+        names = {"after-change": name_after_change, "fabric": name_fabric, "nightly": name_nightly}
+        kind = "after-change" if run.change else "fabric" if run.fabric_nodes else "nightly"
+
+        @flow(name=f"fleetvet-{kind}", flow_run_name=names[kind], persist_result=False)
         def from_the_command_line(config: str, options: dict[str, Any]) -> Any:
             try:
                 return judge(run)

@@ -2,6 +2,7 @@
 
 import json
 import time
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -13,11 +14,13 @@ from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
 from fleetvet.model.config.operation import Verify
+from fleetvet.model.fabric_request import Meeting
 from fleetvet.model.parts import Depth, Part
 from fleetvet.model.verify_result import Result
 from fleetvet.nodes.jobs import Job, launch_here
 from fleetvet.records import verdict_of
 from fleetvet.support.commands import Deadline, NoAnswer
+from fleetvet.support.typed_json import builder
 from fleetvet.tasks.on_worker import RESULT_TYPE, outlasting
 from fleetvet.tasks.registry import required_registration
 from fleetvet.verify.request import new_seed
@@ -32,6 +35,7 @@ def verify_node(
     since: float = 0,
     seed: int = -1,
     expires: float = 0,
+    meeting: dict[str, Any] | None = None,
 ) -> State[Any]:
     """Verify one node, with the checks and bundles of the deployed configuration.
 
@@ -43,6 +47,7 @@ def verify_node(
         since: Errors in the kernel log before this time, in seconds since the epoch, do not count.
         seed: The seed of all inputs; -1 draws one.
         expires: The run is refused or stopped at this time, in seconds since the epoch; 0 is the configured deadline.
+        meeting: Set by the fabric test: where this node meets its partners.
     """
     deployed = outlasting(required_registration, Deadline.after(expires - time.time()))
     settings = Verify.model_validate(deployed["verify"])
@@ -52,6 +57,7 @@ def verify_node(
     changed = None if part == "nothing" else part
     site_faults = json.dumps(deployed.get("faults", {}))
     job = Job(node, changed, depth, passive, since or None, new_seed() if seed < 0 else seed, site_faults)
+    job = replace(job, meeting=builder(Meeting)(meeting)) if meeting else job
     with get_client(sync_client=True) as client:
         try:
             text = launch_here(settings, job, deadline)  # in a process of its own: Prefect cannot stop native code

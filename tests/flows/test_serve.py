@@ -138,7 +138,7 @@ def test_a_schedule_fires_a_run_which_sends_one_message(served, webhook):
     assert (message["subject"], message["body"][:13]) == (f"fleetvet: {headline}", "n0003 (fail):")
     report, page = re.search(r"Report: (\S+)\nRun: (\S+)$", message["body"]).groups()
     assert ("Drain 1 of 12 nodes" in api.get(report).text, page) == (True, f"{served.url}/runs/flow-run/{run['id']}")
-    assert (len(api.post("/deployments/filter").json()), len(api.post("/automations/filter").json())) == (3, 1)
+    assert (len(api.post("/deployments/filter").json()), len(api.post("/automations/filter").json())) == (4, 1)
     logs = wait_for(lambda: report in (text := api.post("/logs/filter").text) and text, served.process)
     assert "custom-webhook/flaky was not sent: status 500" in logs
     assert TOKEN not in logs + api.post("/artifacts/filter").text + served.process.log.read_text()

@@ -151,6 +151,22 @@ class PrefectServer:
         self._stack.close()
 
 
+def ssh_keys(folder):
+    """Makes a host's and a user's key. Returns the lines with which a server and a client use them, and no others."""
+    folder.mkdir(exist_ok=True)
+    for key in ("host", "user"):
+        subprocess.run([need("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
+    if os.geteuid() == 0:
+        os.makedirs("/run/sshd", exist_ok=True)  # sshd insists on it
+    (folder / "known_hosts").write_text(f"known {(folder / 'host.pub').read_text()}")
+    return (
+        f"HostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\nPidFile none\nStrictModes no\n"
+        "PasswordAuthentication no\nKbdInteractiveAuthentication no\n",
+        f" HostKeyAlias known\n IdentityFile {folder}/user\n IdentitiesOnly yes\n IdentityAgent none\n"
+        f" UserKnownHostsFile {folder}/known_hosts\n GlobalKnownHostsFile /dev/null\n",
+    )
+
+
 @contextmanager
 def ssh_server(folder, most_starting=200):
     """Yields a client's configuration, in which every name leads to this server and logs in as the node of that name.
@@ -158,26 +174,17 @@ def ssh_server(folder, most_starting=200):
     But nothing listens for `down`, the host key of `stranger` is not known, and `alias` is really node `other`.
     Without `most_starting`, it drops connections as a stock sshd does.
     """
-    sshd, port = need("sshd"), free_port()
-    folder.mkdir(exist_ok=True)
-    for key in ("host", "user"):
-        subprocess.run([need("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
-    if os.geteuid() == 0:
-        os.makedirs("/run/sshd", exist_ok=True)  # sshd insists on it
+    sshd, port, (server, client) = need("sshd"), free_port(), ssh_keys(folder)
     (folder / "sshd_config").write_text(
-        f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\nPidFile none\n"
-        f"StrictModes no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n"
+        f"{server}ListenAddress 127.0.0.1:{port}\n"
         + f"MaxStartups {most_starting}\n" * bool(most_starting)
         + f"AcceptEnv FLEETVET_NODE\nSetEnv HOME={folder} OMP_NUM_THREADS=1\nSubsystem sftp internal-sftp\n"
     )
-    (folder / "known_hosts").write_text(f"known {(folder / 'host.pub').read_text()}")
     names = {f"n{number}": f"n{number}" for number in range(1, 201)} | {"alias": "other"}
     (folder / "ssh_config").write_text(
         "".join(f"Host {name}\n SetEnv FLEETVET_NODE={node}\n" for name, node in names.items())
         + f"Host down\n Port {free_port()}\nHost stranger\n HostKeyAlias stranger\n StrictHostKeyChecking no\n"
-        f"Host *\n HostName 127.0.0.1\n Port {port}\n HostKeyAlias known\n IdentityFile {folder}/user\n"
-        f" IdentitiesOnly yes\n IdentityAgent none\n UserKnownHostsFile {folder}/known_hosts\n"
-        " GlobalKnownHostsFile /dev/null\n"
+        f"Host *\n HostName 127.0.0.1\n Port {port}\n{client}"
     )
     with running([sshd, "-D", "-e", "-f", folder / "sshd_config"], folder / "sshd.log") as server:
         wait_for(lambda: listens(port), server)

@@ -94,7 +94,7 @@ def after_change(
     except Refused as refusal:
         raise InputError(f"--{refusal}".replace("--changed_at", "--changed-at", 1)) from refusal
     options = {"nodes": nodes, "reason": reason, "part": part, "depth": depth, "changed_at": changed_at}
-    raise typer.Exit(_run_flow(run, config, options | {"store": store, "spec": spec, "out": out, "as_of": as_of}))
+    raise typer.Exit(run_as_flow(run, config, options | {"store": store, "spec": spec, "out": out, "as_of": as_of}))
 
 
 def demo(
@@ -123,10 +123,10 @@ def _run(config: Path | None, given: dict[str, Any], carry_over: bool = False, a
     if not run.config.sources and not run.config.verify:
         raise InputError(_NO_SOURCE)
     check_sources(run.config)
-    return _run_flow(run, config, given | {"carry_over": carry_over, "as_of": as_of})
+    return run_as_flow(run, config, given | {"carry_over": carry_over, "as_of": as_of})
 
 
-def _run_flow(run: "Run", config: Path | None, options: dict[str, Any]) -> int:
+def run_as_flow(run: "Run", config: Path | None, options: dict[str, Any]) -> int:
     """Returns the exit status."""
     from fleetvet.cli.terminal import show_digest, showing_progress
     from fleetvet.flows.launch import run_flow

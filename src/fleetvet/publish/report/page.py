@@ -13,6 +13,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from fleetvet.publish.drain import Drain
 from fleetvet.publish.report.data import MOST_ABOUT_FLEET, clipped, incidents_by_node, report_data
+from fleetvet.publish.report.fabric import picture_of
 from fleetvet.publish.report.kept import INDEX
 from fleetvet.publish.results import Novelty, Results
 from fleetvet.records import VERDICTS, counted, verdict_of
@@ -57,6 +58,7 @@ def report_html(results: Results, drain: Drain, is_kept: bool = False) -> str:
         unknown=verdicts.nodes_with("unknown"),
         changes={kind: [node for node, own in results.novelty.items() if own == kind] for kind in get_args(Novelty)},
         waived=[finding for finding in verdicts.all_findings() if finding.waiver],
+        fabric=picture_of(results),
         version=__version__,
         script="".join(map(_asset, _SCRIPTS)),
         data=_fitting_data(results),
