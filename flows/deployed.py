@@ -6,7 +6,7 @@ from prefect import flow, get_run_logger
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.states import Failed
 
-from fleetvet.flows.form import Refused, change_from
+from fleetvet.flows.form import Refused, change_from, tidied_nodes
 from fleetvet.flows.judge import BROKEN, judge, name_after_change, name_fabric, name_nightly
 from fleetvet.model.parts import Depth, Part
 from fleetvet.nodes.fabric_stage import chosen_nodes
@@ -28,20 +28,23 @@ def _tell(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
     notify((registered() or {}).get("notify", []), subject, f"{flow_run.name}: {state.message}", flow_run.id)
 
 
-@flow(name="fleetvet-nightly", flow_run_name=name_nightly, persist_result=False, on_failure=[_tell], on_crashed=[_tell])
+def _refuse(slip: InputError) -> State[None]:
+    get_run_logger().warning(str(slip))
+    return Failed(name=REFUSED, message=str(slip))
+
+
+# The flows check their own parameters, since Prefect's errors are written for programmers.
+_OPTIONS: dict[str, Any] = {"validate_parameters": False, "persist_result": False}
+_OPTIONS |= {"on_failure": [_tell], "on_crashed": [_tell]}
+
+
+@flow(name="fleetvet-nightly", flow_run_name=name_nightly, **_OPTIONS)
 def nightly() -> State[None]:
     """Test the idle nodes, judge every node, and propose the next baseline."""
     return judge(Run(deployed_inputs(), carry_over=True))
 
 
-@flow(
-    name="fleetvet-after-change",
-    flow_run_name=name_after_change,
-    persist_result=False,
-    on_failure=[_tell],
-    on_crashed=[_tell],
-    validate_parameters=False,  # Prefect's errors are for programmers
-)
+@flow(name="fleetvet-after-change", flow_run_name=name_after_change, **_OPTIONS)
 def after_change(
     nodes: str = "", reason: str = "", part: Part = "other", depth: Depth = "standard", changed_at: str = ""
 ) -> State[None]:
@@ -58,12 +61,11 @@ def after_change(
     try:
         run.change = change_from(run, nodes, reason, part, depth, changed_at)
     except Refused as refusal:
-        get_run_logger().warning(str(refusal))
-        return Failed(name=REFUSED, message=str(refusal))
+        return _refuse(refusal)
     return judge(run)
 
 
-@flow(name="fleetvet-fabric", flow_run_name=name_fabric, persist_result=False, on_failure=[_tell], on_crashed=[_tell])
+@flow(name="fleetvet-fabric", flow_run_name=name_fabric, **_OPTIONS)
 def fabric(nodes: str = "") -> State[None]:
     """Test the network between idle nodes, and name the port, node or switch at fault.
 
@@ -72,7 +74,7 @@ def fabric(nodes: str = "") -> State[None]:
     """
     run = Run(deployed_inputs(), carry_over=True)
     try:
-        run.fabric_nodes = chosen_nodes(run.config, nodes)
+        run.fabric_nodes = chosen_nodes(run.config, tidied_nodes(nodes))
     except InputError as error:
-        return Failed(name=REFUSED, message=str(error))
+        return _refuse(error)
     return judge(run)

@@ -30,12 +30,17 @@ def tidied(entry: object) -> str:
     return "".join(character for character in text if unicodedata.category(character) != "Cf").strip()
 
 
+def tidied_nodes(entry: object) -> str:
+    return _IDLE_SPACE.sub("", " ".join(tidied(entry).split()))
+
+
 def change_from(run: Run, nodes: object, reason: object, part: object, depth: object, changed_at: object) -> Event:
     """It records nothing, so a slip leaves no trace in the store."""
     choices = _choice("part", part, get_args(Part), "other"), _choice("depth", depth, get_args(Depth), "standard")
-    node_set = _IDLE_SPACE.sub("", " ".join(tidied(nodes).split()))
     try:
-        change = read_change(node_set, tidied(reason), *choices, " ".join(tidied(changed_at).split()), run.as_of)
+        change = read_change(
+            tidied_nodes(nodes), tidied(reason), *choices, " ".join(tidied(changed_at).split()), run.as_of
+        )
     except InputError as error:
         raise Refused(str(error)) from error
     known = _fleet_of(run, change.nodes)

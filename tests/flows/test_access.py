@@ -4,12 +4,16 @@ import os
 import socket
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
+from engine import configure
 
 from fleetvet.flows.access import PASSWORD_FILE, Served, announced, kept_password
+from fleetvet.flows.capacity import check_capacity
 from fleetvet.flows.serve import _addresses
 from fleetvet.support.errors import InputError
+from fleetvet.tasks.about import About
 
 SERVED = Served(["http://127.0.0.1:1/api"], "http://head:1", "admin:secret")
 WHAT_A_COMMAND_USES = """
@@ -46,3 +50,12 @@ def test_links_to_a_server_on_every_address_name_the_machine(monkeypatch):
     assert (served.ui_url, served.api_urls[0]) == ("http://head.example.com:4200", "http://127.0.0.1:4200/api")
     monkeypatch.setenv("PREFECT_UI_URL", "https://proxy.example.com/")
     assert _addresses("0.0.0.0", 4200, "").ui_url == "https://proxy.example.com"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "launcher", "is_borne"), [(27, "prefect", True), (28, "prefect", False), (500, "ssh", True)]
+)
+def test_sqlite_bears_as_many_workers_as_the_docs_say(tmp_path, nodes, launcher, is_borne):
+    config = configure(tmp_path, verify={"nodes": f"n[1-{nodes}]", "launcher": launcher})
+    with nullcontext() if is_borne else pytest.raises(InputError, match="postgresql"):
+        check_capacity(config, About("", "", on_sqlite=True, most_files=1024))

@@ -8,6 +8,7 @@ import stat
 import threading
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -274,6 +275,17 @@ def test_a_pipeline_that_breaks_is_reported(served, webhook):
     served.api.post(f"/deployments/{nightly}/create_flow_run", json={}).raise_for_status()
     (broken,) = wait_for(lambda: [it for it in webhook.messages["sound"] if "broke" in it["subject"]], served.process)
     assert "unknown key soruces" in broken["body"]
+
+
+def test_a_queues_bell_is_behind_the_password_and_rings_for_that_queue_alone(served):
+    bell = "/fleetvet/bells/node-n1"
+    assert httpx.post(f"{served.url}/api{bell}").status_code == 401
+    heard = served.api.get(bell).json()["rings"]
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(served.api.get, bell, params={"heard": heard})
+        served.api.post("/fleetvet/bells/node-n2")
+        served.api.post(bell)
+        assert waiting.result().json()["rings"] == heard + 1
 
 
 def test_it_stops_cleanly(served):

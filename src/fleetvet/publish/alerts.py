@@ -62,8 +62,8 @@ def _about_fleet(findings: list[Finding]) -> Iterator[tuple[str, Condition]]:
     """A message has figures that differ each night, and so has the metric that shows a loss best."""
     seen = Counter[str]()
     for finding in (finding for finding in findings if verdict_of([finding]) != "pass"):
-        about = () if finding.value is not None else (finding.benchmark, finding.metric, finding.evidence)
-        name = repr((finding.check, finding.severity, finding.action, *about))
+        about = () if finding.value is not None else (finding.benchmark, finding.metric)
+        name = repr((finding.check, finding.severity, finding.action, finding.switches, *about))
         seen[name] += 1
         yield f"fleet {name} {seen[name]}", Condition("fleet", None, finding.message)
 
