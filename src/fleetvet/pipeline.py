@@ -277,6 +277,7 @@ def commit(run: Run) -> None:
     results, folder = run.results, run.stored.folder
     folder.write_summaries(results.summaries)
     folder.write_diagnosis(results.diagnosis, run.as_of, run.fleet.tested_at)
+    folder.write_checks(results.diagnosis)
     folder.write_proposal(results.proposal)
     if run.change:
         folder.write_figures(run.figures)

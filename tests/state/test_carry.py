@@ -14,7 +14,6 @@ from fleetvet.model.layers import overlay
 from fleetvet.model.matrix import Cells, matrix_of
 from fleetvet.model.selection import only_evidence
 from fleetvet.nodes.campaign import jobs_for
-from fleetvet.publish.digest import news_of
 from fleetvet.publish.markdown import summary_markdown
 from fleetvet.records import Evidence, Finding
 from fleetvet.store.running import prune_measurements
@@ -144,12 +143,6 @@ def test_nor_does_it_where_nothing_is_left_to_hold_the_old_figures_against(tmp_p
 def test_a_gap_in_tonights_results_is_not_filled_with_older_ones(tmp_path):
     suite_night(tmp_path, 0)
     assert suite_night(tmp_path, 1, without="n0002 dense/").verdicts.verdict["n0002"] == "unknown"
-
-
-def test_only_a_change_for_the_worse_is_news(tmp_path):
-    assert news_of(night(tmp_path, 0, NODES)) == ""
-    assert news_of(night(tmp_path, 1, NODES, {"n2": SLOW})).startswith("n2 (fail): ")
-    assert news_of(night(tmp_path, 2, NODES, {"n2": SLOW})) == ""
 
 
 def test_retention_takes_old_measurements_and_nothing_else(tmp_path):

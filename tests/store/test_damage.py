@@ -14,10 +14,10 @@ from fleetvet.store.store import GIVEN_UP, Store, time_of
 from fleetvet.support.errors import InputError
 
 TABLES = (
-    *("attributes", "baseline", "evidence", "findings", "keys", "measurements/part-00000", "nodes"),
+    *("attributes", "baseline", "coverage", "evidence", "findings", "keys", "measurements/part-00000", "nodes"),
     *("reader_findings", "rule_summaries", "scores", "summaries", "verdicts"),
 )
-DOCUMENTS = ("attendance", "baseline_groups", "manifest", "references")
+DOCUMENTS = ("attendance", "baseline_groups", "doubts", "manifest", "references")
 OF_A_RUN = [*(f"{name}.parquet" for name in TABLES), *(f"{name}.json" for name in DOCUMENTS), "state.json.gz"]
 RECORDS = [f"{kind}/000001.json" for kind in ("baselines", "promotions")]
 EVENTS = [f"{kind}/000001.json" for kind in ("clearances", "changes", "failures")]
@@ -93,6 +93,12 @@ def test_the_tables_give_the_same_state_again(fleet):
     stored = state_of(fleet)
     lose_states(fleet)
     assert state_of(fleet) == stored
+
+
+def test_a_bug_of_ours_is_not_called_damage(fleet, monkeypatch):
+    monkeypatch.setattr("fleetvet.store.run.Filling", None)
+    with pytest.raises(TypeError):
+        nightly(fleet, 2)
 
 
 def holds_up(fleet, damaged):

@@ -55,8 +55,14 @@ def replay(store: Store, run: str, state: State, events: list[Event]) -> tuple[S
         carried = [earlier.id for earlier in state.runs if manifest and manifest.attendance]
     now = min(manifest.ended, max(as_of, time_at(max(fleet.tested_at.values(), default=0)))) if manifest else as_of
     meanings, note = Meanings(config.metrics), PastRun(run, after_change)
-    ruled, lenient = fleet.columns_of_benchmark if config.rules else (), bool(manifest and manifest.format == 1)
+    ruled, lenient = (
+        fleet.columns_of_benchmark if config.rules or config.spec else (),
+        bool(manifest and manifest.format == 1),
+    )
     seen = Observation(fleet, findings, config, meanings, as_of, max(now, as_of), scores, note, carried, ruled)
+    with suppress(Damaged), store.reading(folder.folder):  # older runs lack them, and they close nothing
+        coverage, doubts = folder.read_checks()
+        seen = replace(seen, coverage=coverage, doubts=doubts)
     return judge(state, events, replace(seen, lenient=lenient)).state, damage
 
 

@@ -1,17 +1,21 @@
 """One run's folder: what the stages write there, and reading it back."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import asdict, astuple
 
 from fleetvet.diagnose.diagnosis import Diagnosis
 from fleetvet.diagnose.scores import Scores, Subject
 from fleetvet.diagnose.summaries import Summaries
 from fleetvet.model.baseline import GroupBaseline, Proposal
 from fleetvet.model.fleet import Fleet
+from fleetvet.model.incidents import Covered, Doubt, time_at
 from fleetvet.model.matrix import Cells, Filling, no_values
 from fleetvet.records import Attribute, Evidence, Finding, Hardware
 from fleetvet.store import tables
@@ -21,7 +25,15 @@ from fleetvet.store.tables import findings_table, microseconds, repeat_rows, row
 from fleetvet.support.arrays import Indices, numbers_of
 from fleetvet.support.parallel import compute_here
 
-_ABOUT_GROUP = ("nodes", "versions", "accepted", "is_behind")
+_TEXTS, _TIME = pa.list_(pa.string()), tables.VERDICTS.field("measured_at").type
+_COVERAGE = pa.schema([("node", pa.string()), ("parts", _TEXTS), ("references", _TEXTS), ("measured_at", _TIME)])
+
+
+class _AboutGroup(msgspec.Struct):
+    nodes: int
+    versions: dict[str, str]
+    accepted: dict[str, float] = {}
+    is_behind: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,7 +83,10 @@ class RunFolder:
         return [Evidence._make((*row[1:7], tuple(row[7]), *row[8:])) for row in rows]
 
     def read_findings(self, name: str = "findings") -> list[Finding]:
-        rows = self._read_whole(name).drop_columns("run").to_pylist()
+        table = self._read_whole(name).drop_columns("run")
+        if strange := set(table.column_names).difference(tables.FINDINGS.names):
+            raise ValueError(f"{name}.parquet has the column {min(strange)}")
+        rows = table.to_pylist()
         return [Finding(**row | {name: tuple(row.get(name, ())) for name in ("group", "switches")}) for row in rows]
 
     def read_fleet(self) -> Fleet:
@@ -124,6 +139,18 @@ class RunFolder:
         rows, values = _numbered(table["node"].dictionary_encode(), fleet.row_of), table["score"].to_numpy()
         return Scores(fleet.nodes, subjects, rows, starts.cumsum() - 1, values, table["track"].to_numpy())
 
+    def write_checks(self, diagnosis: Diagnosis) -> None:
+        """What only the state would hold otherwise, so that a damaged one can be made again."""
+        rows = ((node, *astuple(covered)) for node, own in diagnosis.coverage.items() for covered in own)
+        self.write("coverage", table_of(_COVERAGE, rows))
+        self.store.write_json(f"{self.folder}/doubts.json", {"doubts": msgspec.to_builtins(diagnosis.doubts)})
+
+    def read_checks(self) -> tuple[dict[str, list[Covered]], dict[str, list[Doubt]]]:
+        coverage, doubts = defaultdict(list), self.store.read_json(f"{self.folder}/doubts.json")["doubts"]
+        for node, parts, references, time in rows_of(_COVERAGE, self.read("coverage")):
+            coverage[node].append(Covered(tuple(parts), tuple(references), time_at(time or 0)))
+        return coverage, msgspec.convert(doubts, dict[str, list[Doubt]])
+
     def write_figures(self, figures: Iterable[Sequence[object]]) -> None:
         self.write("before_after", table_of(tables.BEFORE_AFTER, figures))
 
@@ -134,12 +161,14 @@ class RunFolder:
             for key in baseline.values | baseline.normals
         )
         self.write("baseline", table_of(tables.BASELINE, rows))
-        groups = {group: {name: getattr(own, name) for name in _ABOUT_GROUP} for group, own in proposal.items()}
+        about = _AboutGroup.__struct_fields__
+        groups = {group: {name: getattr(own, name) for name in about} for group, own in proposal.items()}
         self.store.write_json(f"{self.folder}/baseline_groups.json", groups)
 
     def read_proposal(self, name: str = "the proposal") -> Proposal:
         groups = self.store.read_json(f"{self.folder}/baseline_groups.json")
-        proposal = {group: GroupBaseline(name, {}, **own) for group, own in groups.items()}
+        about = msgspec.convert(groups, dict[str, _AboutGroup])
+        proposal = {group: GroupBaseline(name, {}, **asdict(own)) for group, own in about.items()}
         for group, key, value, centre, spread in rows_of(tables.BASELINE, self.read("baseline")):
             if value is not None:
                 proposal[group].values[key] = value

@@ -41,7 +41,7 @@ class Store(Files):
             self._create(create)
         try:
             with self.reading(MARKER):
-                found = int(self.read_json(MARKER)["format"])
+                found = msgspec.convert(self.read_json(MARKER)["format"], int)
         except Damaged as error:
             raise InputError(f"{error}; restore it") from error
         self._refuse_other(found, MARKER)
@@ -98,7 +98,7 @@ class Store(Files):
     def manifest(self, run: str) -> Document:
         document = self.read_json(f"runs/{run}/{_MANIFEST}")
         with self.reading(f"runs/{run}/{_MANIFEST}"):
-            self._refuse_other(int(document["format"]), f"runs/{run}")
+            self._refuse_other(msgspec.convert(document["format"], int), f"runs/{run}")
         return document
 
     def checked_manifest(self, run: str) -> Manifest:
