@@ -82,5 +82,5 @@ def test_deploy(installed, tmp_path, prefect_env):
         deployments = {it["name"]: it for it in api.post("/deployments/filter").json()}
         for deployment in deployments.values():  # other tests share the server
             api.delete(f"/deployments/{deployment['id']}").raise_for_status()
-    assert set(deployments) == {"nightly", "after-change", "verify-node"}
+    assert set(deployments) == {"nightly", "after-change", "fabric", "verify-node"}
     assert [it["schedule"]["cron"] for it in deployments["nightly"]["schedules"]] == ["0 4 29 2 *"]

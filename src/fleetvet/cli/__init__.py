@@ -11,6 +11,7 @@ from fleetvet.cli import (
     baseline,
     bundle,
     cache,
+    fabric,
     fleet,
     health,
     history,
@@ -47,7 +48,7 @@ def _fleetvet(
 
 
 for command in (
-    *(fleet.demo, fleet.run, fleet.check, fleet.after_change, verify.verify, spec.spec),
+    *(fleet.demo, fleet.run, fleet.check, fleet.after_change, fabric.fabric, verify.verify, spec.spec),
     *(state.status, state.incidents, history.history, state.clear, state.retire, state.release),
     *(apply.apply, health.health, ticket.ticket),
     *(triage.triage, trace.trace, operate.serve, operate.deploy, operate.worker, operate.doctor),

@@ -30,6 +30,7 @@ from fleetvet.diagnose.slowness import settle
 from fleetvet.diagnose.states import odd_settings, settle_states
 from fleetvet.diagnose.trends import sliding
 from fleetvet.diagnose.waivers import apply_waivers
+from fleetvet.fabric.levels import Limits
 from fleetvet.model.baseline import GroupBaseline
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.incidents import Covered, Doubt
@@ -66,7 +67,7 @@ def diagnose(fleet: Fleet, inputs: Inputs, past: Past, as_of: datetime) -> Diagn
     config, coverage = inputs.config, Coverage(fleet, inputs.meanings)
     groups, findings = group_nodes(fleet, config.peers.by)
     peer_group = {fleet.nodes[row]: group.name for group in groups for row in group.rows.tolist()}
-    together = judge_group_runs(fleet, reported_findings(fleet), peer_group, config.peers)
+    together = judge_group_runs(fleet, reported_findings(fleet), peer_group, Limits.of(config))
     # Nodes that were not tested still have drivers, ports and partners to compare.
     watched = {item.node for item in fleet.evidence if item.reader in STATES} | together.took_part
     seen, all_groups = fleet.has_results | _flags(fleet, watched), groups
