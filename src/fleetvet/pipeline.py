@@ -63,10 +63,10 @@ class Run:
     past_time: datetime | None = None  # judge as of this time, and not as of now
     change: Event | None = None  # only its nodes are tested and judged, more deeply
     carry_over: bool = False  # each node is judged on its latest evidence, and old files do not pass for tonight's
-    fabric_nodes: list[str] = field(default_factory=list)  # only their network is tested, and no baseline proposed
     on_worker: Launcher | None = None  # sends a test to a Prefect worker; without it, no node is tested
     home: Path | None = None  # a folder of this machine's own that lasts from run to run
     out: str | None = ""  # the folder for the files: "" for the usual one, and None for no files
+    fabric_nodes: list[str] = field(default_factory=list)  # only their network is tested, and no baseline proposed
     started: datetime = field(default_factory=partial(datetime.now, UTC))
 
     stored: StoredRun | None = None

@@ -30,7 +30,7 @@ def test_a_new_gpu_returns_the_node_and_leaves_the_baseline_alone(tmp_path):
     assert "GPU 1 serial changed from A-n1-1 to B-n1-1" in page
     figure = next(it for it in results.answer.figures if it.benchmark == "verify-matmul")
     assert (figure.before, figure.after, figure.peers) == pytest.approx((800, 1000, 1000), rel=0.01)
-    assert f"| {figure.before:,.6g} | {figure.after:,.6g} | +2" in page
+    assert f"| {figure.before:,.4g} | {figure.after:,.4g} | +2" in page
     assert (store.records("baselines"), store.records("promotions")) == baselines
     assert "gpu: ticket 7" in fleetvet("history", "n1", "--store", tmp_path / "store").stdout
     later = night(tmp_path, 2)  # it is busy again
