@@ -51,10 +51,13 @@ def named(slow):
 
 
 def score(counts, fabric, rounds, failed, stopped=()):
+    idle_in = Counter(map(fabric.leaf_of.get, fabric.idle))
     for name, rail in planted(fabric):
         kind = "leaves" if isinstance(name, tuple) else "nodes" if rail is None else "ports"
         counts[kind] += 1
         counts[kind, "named"] += (name, rail) in failed
+        leaf = name[0] if kind == "leaves" else fabric.leaf_of[name]
+        counts["missed alone"] += (name, rail) not in failed and idle_in[leaf] == 1
     blamed = {name for name, _ in failed}
     counts["healthy"] += len(fabric.idle) - len(fabric.ports)
     counts["healthy", "named"] += len(blamed.intersection(fabric.idle) - fabric.ports.keys())
@@ -98,6 +101,8 @@ def main():
             show(nodes, schedule, own)
     for schedule, own in totals.items():
         show("all", schedule, own)
+    alone = totals["fleetvet"]["missed alone"]
+    print(f"Of fleetvet's misses, {alone} are on a leaf with one idle node, which no run can tell from its switch.")
     print(f"Planning and judging all rounds of {options.nodes[-1]:,} nodes took at most {seconds:.2f} s of CPU time.")
 
 

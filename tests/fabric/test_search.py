@@ -33,6 +33,13 @@ def test_without_a_topology_a_port_is_still_found(nodes):
     assert (outcome.failed, outcome.stopped) == ({("n0001", 5)}, {"n0001"})
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_without_a_topology_oversubscription_drains_nobody(seed):
+    fabric = random_fabric(70, seed)
+    fabric.leaves.clear()
+    assert searched(fabric, with_topology=False).failed == planted(fabric)
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_no_node_is_in_two_pairs_of_a_round(seed):
     fabric = random_fabric(90, seed)

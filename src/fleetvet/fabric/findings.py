@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -101,9 +102,9 @@ class Wording:
         what = f"{self.test} failed ({trouble.text})" if trouble else self._slow(rail, runs)
         which, action = "which is at fault", _retest([one for one in members if one in partners] or [node], partners)
         if leaf and self.search.crosses[runs].all() and self.search.leaf_of.get(partners.get(node, "")) != leaf:
-            mate = next((one for one, own in self.search.leaf_of.items() if own == leaf and one != node), None)
-            if mate:
-                which, action = f"whether the node or {leaf} is at fault", f"Run {node} with {mate}, within {leaf}."
+            mates = (one for one, own in self.search.leaf_of.items() if own == leaf and one != node)
+            which = f"whether the node or {leaf} is at fault"
+            action = f"Run {node} with {next(mates, 'another node')}, within {leaf}."
         message = f"{what}{self._on(by_rail)} on {fold(members)}, and no other run tells {which}"
         return self._finding(node, self._by_loss(rail, runs, "unknown"), message, action, rail, runs)
 
@@ -200,8 +201,9 @@ class Wording:
         return min(known, key=lambda one: (one.kind != "wrong", one.node != node, one.kind == "not run"), default=None)
 
     def _loss(self, rail: int, runs: Runs) -> float:
+        """The lower of two, since a bad partner may have made the other."""
         with_speeds = [run for run in runs if self.search.speeds[run, rail] > 0]
-        return float(np.median(self.search.loss[with_speeds or runs, rail]))
+        return float(median_low(self.search.loss[with_speeds or runs, rail]))
 
     def _worst(self, by_rail: ByRail) -> tuple[int, Runs]:
         return max(by_rail.items(), key=lambda item: self._loss(*item))

@@ -13,6 +13,7 @@ from fleetvet.model.fleet import Fleet
 from fleetvet.model.keys import FABRIC, GROUP_FAMILIES, NCCL_GROUP, Key, family_of, parse_key
 from fleetvet.records import Evidence
 
+OUR_TEST = "the fabric test"
 _LARGEST_SIZES = 3
 _METRIC = re.compile(r"(?!inplace)(?P<rail>.*?)(?:(?<![^_])(?P<size>[0-9]+))?_(?P<figure>busbw|bw|typical_lat)")
 _SHAPE = re.compile(r"_x(?P<ranks>[0-9]+)(?P<split>_split[0-9]+)?_on(?P<hosts>[0-9]+)")
@@ -108,5 +109,5 @@ def _test(
         for (benchmark, members), own in groups.items()
     ]
     family, _, tag = runs[0].benchmark.partition(":")
-    name = tag.partition("_")[0] if family == NCCL_GROUP else f"{family.removesuffix('-group')} {tag}"
+    name = {NCCL_GROUP: tag.partition("_")[0], FABRIC: OUR_TEST}.get(family, f"perftest {tag}")
     return Test(name + "'s latency" * rails[0].is_latency, rails, runs)

@@ -6,6 +6,7 @@
 """
 
 import random
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from fleetvet.fabric.search import Search
 MOST_ROUNDS = 4
 CONFIRMED_BY = 2  # bad runs with sound partners
 _FEWEST_UNDER_LOAD = 4
-_TRIES = 8  # to find a partner that a node has not met
+_STEPS = (-1, 0, -2, 1, -3, 2, -4, 3, -5, -6)  # from a place in a list, to find a partner that a node has not met
 
 
 class Pair(NamedTuple):
@@ -37,10 +38,11 @@ def plan_round(
     sound = search.sound if search else set()
     needy = _in_doubt(nodes, search) if search and done >= 2 else {node for node in nodes if node not in sound}
     is_full_round = done < 2 or bool(search and _needs_full_round(nodes, search))
-    shuffled = random.Random(f"{seed} {done}").sample(list(nodes), len(nodes))
-    seating = _Seating([node for node in shuffled if node in sound], leaf_of, search)
+    # Without a topology, neighbours by name are the likeliest to share a leaf.
+    order = random.Random(f"{seed} {done}").sample(list(nodes), len(nodes)) if leaf_of else sorted(nodes, key=_by_name)
+    seating = _Seating([node for node in order if node in sound], leaf_of, search)
     spared = seating.spare_one_each() if done == 1 and leaf_of else []
-    seating.seat([node for node in shuffled if node in needy], _quiet_load(search) if search and done > 1 else 1)
+    seating.seat([node for node in order if node in needy], _quiet_load(search) if search and done > 1 else 1)
     if is_full_round and done:
         seating.free(spared)
         seating.cross(max((run.load for run in search.runs), default=0) if search and done > 1 else 0)
@@ -50,7 +52,7 @@ def plan_round(
 
 def partners_for(suspects: Iterable[str], search: Search) -> dict[str, str]:
     """For each suspect, a sound node with which a run would tell."""
-    seating = _Seating(sorted(search.sound, reverse=True), search.leaf_of, search)
+    seating = _Seating(sorted(search.sound, key=_by_name), search.leaf_of, search)
     return {node: partner for node in suspects if (partner := seating.take_near(node) or seating.take_far(node))}
 
 
@@ -101,6 +103,9 @@ class _Seating:
         """With a sound node of its leaf, else of another, else with its like. An odd one waits for the next round."""
         left = _by_leaf((node for node in needy if not self._add(node, self.take_near(node))), self._leaf_of)
         for leaf, own in left.items():
+            if len(own) == 3:  # the two that have not met stay
+                met = {node: sum(frozenset((node, other)) in self._met for other in own) for node in own}
+                own.sort(key=met.__getitem__)
             most = min(most_across, (len(own) + 1) // 3 or 1)  # runs within the leaf tell a node from the uplinks
             while own and self._loads[leaf] < most and self._add(own[-1], self.take_far(own[-1])):
                 own.pop()
@@ -165,9 +170,10 @@ class _Seating:
             self._add(node := nodes.pop(), self._take(node, nodes))
 
     def _take(self, node: str, candidates: list[str]) -> str | None:
-        places = range(-1, -1 - min(_TRIES, len(candidates)), -1)
+        near = len(candidates) if self._leaf_of else bisect(candidates, _by_name(node), key=_by_name)
+        places = [near + step for step in _STEPS if 0 <= near + step < len(candidates)]
         new = (place for place in places if frozenset((node, candidates[place])) not in self._met)
-        return candidates.pop(next(new, -1)) if candidates else None
+        return candidates.pop(next(new, places[0])) if places else None
 
     def _add(self, node: str, partner: str | None) -> bool:
         if partner:
@@ -178,6 +184,10 @@ class _Seating:
     def _crossed(self, pair: tuple[str, str]) -> Collection[str]:
         first, second = map(self._leaf_of.get, pair)
         return (first, second) if first and second and first != second else ()
+
+
+def _by_name(node: str) -> tuple[int, str]:
+    return len(node), node  # n9 before n10
 
 
 def _by_leaf(nodes: Iterable[str], leaf_of: Mapping[str, str]) -> dict[str, list[str]]:

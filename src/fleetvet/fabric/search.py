@@ -14,7 +14,7 @@ from fleetvet.support.arrays import Flags, Floats, numbering, numbers_of
 
 Runs = list[int]  # places in `Search.runs`
 
-_NEARLY_SLOW = 0.6  # of the margin; such a run clears nobody
+_NEARLY_SLOW = 0.6  # of the margin; such a run clears nobody of a small loss
 _FEWEST_FOR_A_SWITCH = 3  # nodes and slow runs, for a leaf on which nothing is sound
 _CLEAR_IN_A_CROWD = 6.0  # spreads of a mean; a median's is a quarter wider, and there are many leaves
 _MOST_OF_A_LEAF = 0.9
@@ -53,7 +53,8 @@ class Search:
         at_full_speed = (1 - self.speeds / self.full < self.tolerance) & np.isfinite(self.expected)
         fastest_bad = self.of_members(self.best_of_node(np.where(self.is_bad, self.speeds, np.nan)), np.fmax)
         is_masked = ~at_full_speed & (self.speeds * (1 - self.tolerance) <= fastest_bad)
-        self.is_good = (self.loss <= _NEARLY_SLOW * self.margin) & ~is_masked
+        is_far_better = (self.loss < self.margin) & (self.speeds * (1 - 2 * self.margin) > fastest_bad)
+        self.is_good = ((self.loss <= _NEARLY_SLOW * self.margin) | is_far_better) & ~is_masked
         self.is_cleared = self.best_of_node(at_full_speed) > 0  # [node, rail]
         # [run, rail]: each member has done well in some run, so that a loss lies between them.
         self.among_sound = self.of_members(self.best_of_node(self.is_good | at_full_speed), np.fmin) > 0
@@ -86,8 +87,9 @@ class Search:
         return self.best_of_node(self.speeds)
 
     @cached_property
-    def _leaf_sizes(self) -> Counter[str]:
-        return Counter(self.leaf_of.values())
+    def _is_a_leaf_per_node(self) -> bool:
+        """Such a topology can tell no node from its switch, and must not keep every node from blame."""
+        return len(self.leaf_of) < 1.5 * len(set(self.leaf_of.values()))
 
     def _blame(self, rail: int) -> RailBlame:
         blame, is_bad, is_crowded = RailBlame(), self.is_bad[:, rail], self.scatter[:, rail].any()
@@ -189,7 +191,7 @@ class Search:
         """A node that is slow only across leaves is not to blame until some run shows that its leaf can do better."""
         tried = set[str]().union(*(self.leaves[run] for run in np.flatnonzero(self.is_good[:, rail] & self.crosses)))
         for node, own in list(blame.culprits.items()):
-            if (leaf := self.leaf_of.get(node)) is None or leaf in tried or self._leaf_sizes[leaf] == 1:
+            if (leaf := self.leaf_of.get(node)) is None or leaf in tried or self._is_a_leaf_per_node:
                 continue
             local = (self.runs[number].members for number in own if not self.crosses[number])
             beside_cleared = any(

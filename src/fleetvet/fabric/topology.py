@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-LEAF = "leaf"
-_SWITCH_ATTRIBUTES = (LEAF, r"(.*_)?leaf(_.*)?", r"(.*_)?(switch|tor)(_(id|name))?")
+AS_TESTED = "fabric_position"  # an attribute: the leaf that our last test of the node went by
+_SWITCH_ATTRIBUTES = ("leaf", r"(.*_)?leaf(_.*)?", r"(.*_)?(switch|tor)(_(id|name))?")
 _RACK = "rack"
 
 
@@ -14,7 +14,7 @@ def leaves_from(attributes: Mapping[str, Mapping[str, str]], scheduler: Mapping[
         attributes[name] for pattern in _SWITCH_ATTRIBUTES for name in sorted(attributes) if re.fullmatch(pattern, name)
     ]
     leaves: dict[str, str] = {}
-    for source in reversed([*named, scheduler]):
+    for source in reversed([*named, scheduler, attributes.get(AS_TESTED, {})]):
         leaves |= source
     return leaves or {node: _rack_name(rack) for node, rack in attributes.get(_RACK, {}).items()}
 

@@ -8,7 +8,7 @@ import msgspec
 
 from fleetvet.fabric.findings import CHECK
 from fleetvet.fabric.levels import Limits
-from fleetvet.fabric.topology import leaves_from
+from fleetvet.fabric.topology import AS_TESTED, leaves_from
 from fleetvet.model.config import Config
 from fleetvet.model.config.operation import Verify, reachable_nodes
 from fleetvet.model.fabric_result import FILE_NAME
@@ -105,6 +105,7 @@ def _attributes(fleets: Sequence[Fleet], config: Config) -> Attributes:
     for node_set, given in config.attributes.items():
         for name, value in given.items():
             found[name] |= dict.fromkeys(expand(node_set), value)
+    found.pop(AS_TESTED, None)  # the cabling may have changed since
     return found
 
 
@@ -142,6 +143,9 @@ def _untested(left_out: Mapping[str, str], are_changed: bool, has_pairs: bool) -
             )
             for node, why in left_out.items()
         ]
+    if not has_pairs and not left_out:
+        message, action = "the fabric test ran no pair", "List two nodes or more under verify.nodes."
+        return [Finding(node=None, check=CHECK, severity="warn", message=message, action=action)]
     by_cause = defaultdict(list)
     for node, why in left_out.items():
         by_cause[why].append(node)

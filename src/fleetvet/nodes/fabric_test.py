@@ -9,6 +9,7 @@ import numpy as np
 
 from fleetvet.fabric.findings import CHECK, Wording
 from fleetvet.fabric.levels import Limits
+from fleetvet.fabric.logged import OUR_TEST
 from fleetvet.fabric.plan import CONFIRMED_BY, Pair, plan_round
 from fleetvet.fabric.runs import GroupRun, Rail
 from fleetvet.fabric.search import Search
@@ -23,7 +24,6 @@ from fleetvet.support.commands import Deadline
 from fleetvet.support.nodesets import fold
 from fleetvet.verify.request import new_seed
 
-_NAME = "the fabric test"
 _LATENCY_WARNS = Limits(warn_from=0.5, fail_from=1.0)  # at twice the usual; it never fails a node
 _ROOM_FOR_A_ROUND = 1.2  # of the time that the quickest has taken
 _LEAST_OF_PAIRS = 0.4  # of their bandwidth, for the collective
@@ -58,7 +58,7 @@ class FabricTester:
             progress.begin(f"Testing the fabric: round {done + 1}, {counted(len(plans), 'pair')}")
             begins = time.time() + lead if any(pair.load > 1 for _, pair in plans) else 0.0
             if not self._run(groups := [GroupJob(pair.members, begins) for _, pair in plans]):
-                message = f"{_NAME} reached its deadline after {counted(done, 'round')} of pairs"
+                message = f"{OUR_TEST} reached its deadline after {counted(done, 'round')} of pairs"
                 findings.append(_about_fleet("unknown", message, "Raise verify.fabric.deadline."))
                 break
             for (kind, pair), group in zip(plans, groups, strict=True):
@@ -104,14 +104,14 @@ class FabricTester:
     def _findings(self, kind: _Kind) -> Iterator[Finding]:
         if not (search := kind.search):
             return
-        findings = Wording(search, kind.rails, _NAME).findings()
+        findings = Wording(search, kind.rails, OUR_TEST).findings()
         yield from findings
         named = {finding.node for finding in findings}
         runs = [answers.latency_run(one[1], run, kind.rails) for one, run in zip(kind.done, search.runs, strict=True)]
         by_latency = Wording(Search(runs, {}, _LATENCY_WARNS), list(map(answers.as_latency, kind.rails)), "latency")
         yield from (one for one in by_latency.of_culprits(CONFIRMED_BY) if one.node not in named)
         for node in search.row_of.keys() - search.compared - named:
-            message, action = f"{_NAME} had no other pair to compare its speed with", "Test three nodes or more."
+            message, action = f"{OUR_TEST} had no other pair to compare its speed with", "Test three nodes or more."
             yield Finding(node=node, check="reference", severity="warn", message=message, action=action)
         weak = {leaf for finding in findings for leaf in finding.switches}
         sound = [node for node in kind.nodes if node in search.sound and self.leaf_of.get(node) not in weak]
@@ -119,7 +119,7 @@ class FabricTester:
 
     def _collective(self, kind: _Kind, search: Search, nodes: list[str]) -> Finding:
         rounds = max(number for number, _, _ in kind.done)
-        told = f"{_NAME} ran {counted(len(search.row_of), 'node')} in {counted(rounds, 'round')} of pairs"
+        told = f"{OUR_TEST} ran {counted(len(search.row_of), 'node')} in {counted(rounds, 'round')} of pairs"
         # Neighbours in the ring share a leaf, as a scheduler would place them.
         group = GroupJob(tuple(sorted(nodes, key=lambda node: self.leaf_of.get(node, ""))), is_collective=True)
         if len(nodes) < 3 or self.settings.server:

@@ -23,7 +23,7 @@ def switch_passed_at(sign: Sign, seen: Observation, near: float) -> datetime | N
         for run in test.runs
         for rail, speed in zip(test.rails, run.speeds, strict=True)
         if run.benchmark == finding.benchmark and rail.metric == metric and speed > 0
-        if seen.time_of(run.measured_at) > sign.at and len(set(map(leaf_of.get, run.members))) > 1
+        if seen.time_of(run.measured_at) > sign.at and len(set(map(leaf_of.get, run.members)) - {None}) > 1
     ]
     for leaf in finding.switches:
         speeds = [speed for run, speed in newer if leaf in map(leaf_of.get, run.members)]

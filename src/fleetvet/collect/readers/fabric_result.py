@@ -7,7 +7,7 @@ import msgspec
 
 from fleetvet.collect.files import File
 from fleetvet.collect.reading import Reader, Reading
-from fleetvet.fabric.topology import LEAF
+from fleetvet.fabric.topology import AS_TESTED
 from fleetvet.model.fabric_result import FILE_NAME, KIND, FabricResult
 from fleetvet.model.keys import FABRIC
 from fleetvet.records import Attribute, Finding
@@ -28,7 +28,7 @@ def _read(file: File) -> list[Reading]:
             keys=tuple(figures),
             values=list(figures.values()),
             findings=findings.pop(node, []),
-            attributes=[Attribute(node, LEAF, leaves.pop(node))] if node in leaves else [],
+            attributes=[Attribute(node, AS_TESTED, leaves.pop(node))] if node in leaves else [],
             proves_correct=pair.is_checked,
             group=pair.members,
         )

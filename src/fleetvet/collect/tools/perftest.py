@@ -19,9 +19,10 @@ _LINE = re.compile(
     r"|[^\n]*\bDevice\s*: (?P<device>\S+))"
 )
 _COMMAND = re.compile(r"\bib_[a-z]+_(?:bw|lat) [^\n]{0,500}")
-_NAMED_PARTNER = re.compile(
-    r"(?:^|[-_.])(?:to|from|with|vs)[-_](?!mlx|gpu[0-9](?![0-9]))([A-Za-z][A-Za-z-]{0,40}[0-9]+)"
+_BOTH_ENDS = re.compile(
+    r"(?P<first>(?P<stem>[A-Za-z][\w-]*?)[0-9]+)(?:[-_]+(?:to|vs))?[-_]+(?P<second>(?P=stem)[0-9]+)"
 )
+_A_GPU = re.compile(r"gpu[0-9](?![0-9])")
 _COLUMN = re.compile(r"#\w+|[^\s\[][^\[]*\[[^\]]*\]")
 # perftest's MB is 2^20 bytes, which later versions say.
 _METRICS = {
@@ -72,20 +73,26 @@ class _Test:
 
 def with_partner(run: Parsed, node: str, name: str, text: str) -> Parsed:
     """perftest prints no host's name. A script's echo of the command or the file's name may give the other end's."""
-    if run.tool != TOOL:
+    if run.tool != TOOL or not (hosts := _ends(node, name, text)):
         return run
-    shape = re.sub("[0-9]+", "[0-9]+", re.escape(node.partition(".")[0]))
-    commands = " ".join(_COMMAND.findall(text))
-    like_node = (re.findall(rf"(?<![A-Za-z0-9]){shape}(?![A-Za-z0-9])", words) for words in (commands, name))
-    for hosts in (*like_node, _NAMED_PARTNER.findall(name)):
-        if len(others := set(hosts) - {node.partition(".")[0]}) == 1:
 
-            def renamed(text: str) -> str:
-                return text.replace(f"{TOOL}:", f"{PERFTEST_GROUP}:", 1)
+    def renamed(text: str) -> str:
+        return text.replace(f"{TOOL}:", f"{PERFTEST_GROUP}:", 1)
 
-            findings = [replace(one, benchmark=one.benchmark and renamed(one.benchmark)) for one in run.findings]
-            return replace(run, keys=list(map(renamed, run.keys)), findings=findings, hosts=(node, *others))
-    return run
+    findings = [replace(one, benchmark=one.benchmark and renamed(one.benchmark)) for one in run.findings]
+    return replace(run, keys=list(map(renamed, run.keys)), findings=findings, hosts=hosts)
+
+
+def _ends(node: str, name: str, text: str) -> tuple[str, ...]:
+    """The partner's name must be like the node's but for its numbers. A loose file's `node` may hold both."""
+    if both := _BOTH_ENDS.fullmatch(node):
+        return both["first"], both["second"]
+    short = node.partition(".")[0]
+    like_node = re.compile(rf"(?<![A-Za-z0-9]){re.sub('[0-9]+', '[0-9]+', re.escape(short))}(?![A-Za-z0-9])")
+    for words in (" ".join(_COMMAND.findall(text)), _A_GPU.sub("", name)):
+        if len(others := set(like_node.findall(words)) - {short}) == 1:
+            return node, others.pop()
+    return ()
 
 
 def parse(text: str, _name: str) -> list[Parsed]:

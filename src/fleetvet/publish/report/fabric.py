@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fleetvet.fabric.levels import Limits
-from fleetvet.fabric.logged import Test, logged_tests
+from fleetvet.fabric.logged import OUR_TEST, Test, logged_tests
 from fleetvet.fabric.search import Search
 from fleetvet.fabric.topology import leaves_from
 from fleetvet.publish.results import Results
@@ -40,7 +40,7 @@ class Picture(NamedTuple):
 def picture_of(results: Results) -> Picture | None:
     """Of the test with the most runs."""
     fleet = results.fleet
-    tests = logged_tests(fleet, {}) if any(item.group for item in fleet.evidence) else []
+    tests = logged_tests(fleet, results.diagnosis.peer_group) if any(item.group for item in fleet.evidence) else []
     if not (test := max((one for one in tests if not one.rails[0].is_latency), key=_size, default=None)):
         return None
     search = Search(test.runs, leaves_from(fleet.node_attributes), results.limits)
@@ -59,6 +59,8 @@ def _by_rail(test: Test, search: Search) -> Grid:
     within = search.best_of_node(np.where(across, np.nan, 1 - search.loss))
     shares = np.where(np.isnan(within), search.best_of_node(1 - search.loss), within)
     shares = np.fmax(shares, search.best_of_node(search.speeds / search.full))
+    if test.name == OUR_TEST:  # which tries every rail, so a port without a figure carried nothing
+        shares = np.where(np.isnan(search.top_speeds), 0, shares)
     names, margin = [rail.name or "all" for rail in test.rails], float(np.nanmedian(search.margin))
     slowest: dict[tuple[str, str], tuple[float, str]] = {}
     for node, own in zip(search.row_of, shares.tolist(), strict=True):
