@@ -9,7 +9,7 @@
 - {better: ignore, pattern: '^(inventory|trace)/|/(return_code|abort|threads)$|^gpu-burn/time$|deterministic'}
 - {better: ignore, pattern: '(_pass|_correctness|_error|_error_rate|_bs|_count|_ratio|mem_allocated)$'}
 # States and runs over several nodes have checks of their own too.
-- {better: ignore, pattern: '^(nvidia-smi|rocm-smi|amd-smi|dcgm-exporter|nvlink|kernel-log|ibstat)/|^(nccl-group|perftest-group|fabric):|^nvbandwidth/multinode'}
+- {better: ignore, pattern: '^(nvidia-smi|rocm-smi|amd-smi|dcgm-exporter|nvlink|kernel-log|ibstat)/|^(nccl-group|perftest-group|fabric-test):|^nvbandwidth/multinode'}
 - {better: ignore, pattern: 'ecc|remap|power_limit|uptime|power_on'}
 # A table's outcomes, exit codes and counts of errors are judged as it is read.
 - {better: ignore, pattern: '(_ok|errors|failures|mismatches|faults)$|(^|[/_])(exit_?(code|status)?|return_?code|ret_?code|rc|xids?|dbe|sbe)$|correct(able|ed)'}
@@ -47,7 +47,7 @@
 - {part: GPU-direct, pattern: '^perftest(-group)?:[^/]*gpudirect/'}
 - {part: host, pattern: '^(kernel-launch|cpu-)|launch|host[-_]mem|cpu[-_]mem|dram'}
 - {part: host transfers, pattern: 'h2d|d2h|htod|dtoh|host_to_|_to_host|cpu_to_gpu|gpu[0-9#]*_to_cpu|pcie'}
-- {part: network, pattern: '^(ib[-_]|ibstat|perftest|fabric:|gpcnet|tcp-)|rdma|infiniband|(^|[/_-])nic'}
+- {part: network, pattern: '^(ib[-_]|ibstat|perftest|fabric-test:|gpcnet|tcp-)|rdma|infiniband|(^|[/_-])nic'}
 - {part: interconnect, pattern: '[nr]ccl|nvlink|xgmi|all[-_]?(reduce|gather)|all[-_]?to[-_]?all|p2p|gpu[^/]*_to_gpu|device_to_device|all_to_one|one_to_all'}
 - {part: disk, pattern: '^(disk|fio)|nvme|storage'}
 - {part: device memory, pattern: 'd2d|dtod|hbm|^gpu-stream|^verify-memory'}

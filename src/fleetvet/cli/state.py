@@ -59,6 +59,8 @@ def status(
         print_columns(("Nodes", "Verdict", "Since (UTC)", "Details"), lines)
         counts = Counter(row["verdict"] for row in rows.values())
         print("\n" + (", ".join(f"{count:,} {verdict}" for verdict, count in counts.items()) or "No node is known."))
+        for incident in (one for one in state.open_incidents if one.switch and not nodes):
+            print(printable(f"Switch {incident.switch}, incident {incident.id}: {incident.opened_by.message}"))
     _tell_of(damage)
     raise typer.Exit(any(row["verdict"] in ("fail", "unknown") for row in rows.values()))
 
