@@ -11,6 +11,9 @@ MISSING = $(strip $(foreach pair,$(PROGRAMS),$(shell PATH="$$PATH:/usr/sbin"; pa
 # Debian has no Kubernetes servers. The tests look for them here, and then on the PATH.
 KUBERNETES := .venv/kubernetes
 
+# A file's tests share their servers, so they stay together.
+IN_PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist loadfile
+
 .PHONY: demo test lint oldest missing-packages kubernetes
 
 # Status 1 says that the planted faults were found.
@@ -18,7 +21,7 @@ demo: .venv/installed
 	$(BIN)/fleetvet demo || test $$? -eq 1
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest $(IN_PARALLEL)
 	@test -z "$(MISSING)" || echo "Some tests were skipped. To run them, install these Debian packages: $(MISSING)"
 
 missing-packages:
@@ -45,7 +48,7 @@ oldest:
 	$(OLDEST)/bin/pip install --quiet uv
 	sed -nE 's/^(    |[a-z0-9]+ = \[)"([A-Za-z0-9-]+)>=([0-9.]+)".*/\2==\3/p' pyproject.toml > $(OLDEST)/bounds.txt
 	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST) --constraint $(OLDEST)/bounds.txt --editable '.[kubernetes,s3,sftp,dev]'
-	$(OLDEST)/bin/pytest $(OLDEST_TESTS)
+	$(OLDEST)/bin/pytest $(IN_PARALLEL) $(OLDEST_TESTS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -8,7 +8,7 @@ from support import FLEETVET, SHARED, needs_shared
 
 
 @needs_shared
-@pytest.mark.parametrize("kind", ["incidents", "references", "faults"])
+@pytest.mark.parametrize("kind", ["incidents", "references", "faults", "fabric"])
 def test_each_case_holds(kind):
     command = [sys.executable, SHARED / "tools" / "scenarios.py", FLEETVET, SHARED / "cases" / "verdicts" / kind]
     done = subprocess.run(command, capture_output=True, text=True, check=False)

@@ -15,4 +15,6 @@ def test_a_command_and_all_that_it_takes_have_help(name):
 
 @pytest.mark.parametrize("name", [name for name, command in COMMANDS.items() if hasattr(command, "commands")])
 def test_no_summary_is_cut_short(name):
-    assert "..." not in fleetvet(*name.split()[1:], "--help").stdout.split("Commands:")[1]
+    listed = fleetvet(*name.split()[1:], "--help").stdout.split("Show this message and exit.")[1]
+    assert "..." not in listed
+    assert [command for command in COMMANDS[name].commands if f"\n  {command} " not in listed] == []

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 from command_line import parse, unknown_options
-from doc_blocks import PAGES, inline_of, tokens_of
+from doc_blocks import GUIDES, PAGES, inline_of, tokens_of
 from support import ROOT
 
 
@@ -21,20 +21,20 @@ def links_of(page):
     return [link for link in links + [it.attrs["src"] for it in inline_of(page, "image")] if "://" not in link]
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", PAGES | GUIDES)
 def test_links_lead_somewhere(page):
     for link in links_of(page):
         path, _, anchor = link.partition("#")
-        target = PAGES[page].parent / (path or page)
+        target = (file := (PAGES | GUIDES)[page]).parent / (path or file.name)
         assert target.exists(), link
         assert not anchor or anchor in anchors_of(target.name), link
 
 
 def test_the_readme_leads_to_every_page():
-    assert {f"docs/{page}" for page in PAGES if page != "README.md"} <= set(links_of("README.md"))
+    assert {f"docs/{page}" for page in PAGES | GUIDES if page != "README.md"} <= set(links_of("README.md"))
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", PAGES | GUIDES)
 def test_commands_and_files_in_the_prose_exist(page):
     for code in (it.content for it in inline_of(page, "code_inline")):
         if code.startswith("fleetvet "):

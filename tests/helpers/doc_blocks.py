@@ -8,6 +8,7 @@ from markdown_it import MarkdownIt
 from support import ROOT
 
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+GUIDES = {f"guides/{page.name}": page for page in sorted((ROOT / "docs" / "guides").glob("*.md"))}
 
 
 class Block(NamedTuple):
@@ -21,7 +22,7 @@ class Block(NamedTuple):
 
 
 def tokens_of(page):
-    return MarkdownIt().enable("table").parse(PAGES[page].read_text(encoding="utf-8"))
+    return MarkdownIt().enable("table").parse((PAGES | GUIDES)[page].read_text(encoding="utf-8"))
 
 
 def blocks_of(page):

@@ -55,7 +55,7 @@ def test_a_lone_node_earns_its_pass_by_a_spec(tmp_path):
         (node(ecc=False), {}, "ECC to be on"),
         (node(rates=(200, 200, 200, 100)), {}, "4 ports at 200 Gb/s, and it has 3"),
         (node(), {"versions": {"driver": "570.8"}}, "the spec asks for driver 570.8"),
-        (node(speed=0.8), {}, "the spec asks for at least 15000"),
+        (node(speed=0.8), {}, "the spec asks for at least 15,000"),
         (node(), {"at_most": {"temperature": 55}}, "the spec asks for at most 55"),
     ],
 )

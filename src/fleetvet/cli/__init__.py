@@ -2,9 +2,13 @@
 
 import atexit
 import gc
-from typing import Annotated
+from collections.abc import Callable
+from itertools import chain
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
+from typer.main import get_command_name
 
 from fleetvet.cli import (
     apply,
@@ -27,7 +31,30 @@ from fleetvet.cli import (
 from fleetvet.support.errors import exit_on_error
 from fleetvet.support.version import __version__
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+GROUPS = {"baseline": baseline.app, "bundle": bundle.app, "cache": cache.app, "result": result.app}
+# By job, the commands and the names of groups of commands.
+JOBS: dict[str, list[Callable[..., None] | str]] = {
+    "Judge results": [fleet.demo, fleet.check, fleet.run, spec.spec],
+    "Test hardware": [verify.verify, fabric.fabric, fleet.after_change, health.health, "bundle"],
+    "See the fleet": [state.status, state.incidents, history.history, "baseline"],
+    "Act on verdicts": [apply.apply, ticket.ticket, state.clear, state.retire, state.release],
+    "Find a cause": [triage.triage, trace.trace, "cache"],
+    "Run every night": [operate.serve, operate.deploy, operate.worker, operate.doctor],
+    "Move from SuperBench": ["result"],
+}
+
+
+class _ByJob(TyperGroup):
+    """Typer's own panels need rich, which is slow to import."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for job, items in JOBS.items():
+            names = [item if isinstance(item, str) else get_command_name(item.__name__) for item in items]
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(12), self.commands[name].short_help) for name in names])
+
+
+app = typer.Typer(cls=_ByJob, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
 def _print_version(asked: bool) -> None:
@@ -47,17 +74,13 @@ def _fleetvet(
     """
 
 
-for command in (
-    *(fleet.demo, fleet.run, fleet.check, fleet.after_change, fabric.fabric, verify.verify, spec.spec),
-    *(state.status, state.incidents, history.history, state.clear, state.retire, state.release),
-    *(apply.apply, health.health, ticket.ticket),
-    *(triage.triage, trace.trace, operate.serve, operate.deploy, operate.worker, operate.doctor),
-):
-    app.command()(command)
-for name, group in {"baseline": baseline, "bundle": bundle, "cache": cache, "result": result}.items():
-    app.add_typer(group.app, name=name, short_help=group.app.info.help)
+for item in chain.from_iterable(JOBS.values()):
+    if isinstance(item, str):
+        app.add_typer(GROUPS[item], name=item, short_help=GROUPS[item].info.help)
+    else:
+        app.command()(item)
 # A list of commands cuts a docstring off at the terminal's edge, and wraps a short_help.
-for listed in (app, baseline.app, bundle.app, cache.app, result.app):
+for listed in (app, *GROUPS.values()):
     for info in listed.registered_commands:
         info.short_help = str(info.callback.__doc__).partition("\n")[0]
 

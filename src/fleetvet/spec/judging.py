@@ -19,6 +19,7 @@ from fleetvet.spec.bounds import Bound, Held
 from fleetvet.spec.facts import Facts
 from fleetvet.spec.spec_file import Demands, Spec, demands_on
 from fleetvet.support.arrays import Flags, Indices
+from fleetvet.support.figures import figure
 from fleetvet.support.patterns import Pattern
 
 CHECK = "spec"
@@ -215,7 +216,7 @@ def _is_version(wanted: str, version: str) -> bool:
 def _bounds(demands: Demands) -> Iterator[tuple[Pattern, Bound]]:
     for word, limits in (("least", demands.at_least), ("most", demands.at_most)):
         for pattern, limit in limits.items():
-            why, action = f"and the spec asks for at {word} {limit:g}", "Find what holds it back" + _OR_CORRECT
+            why, action = f"and the spec asks for at {word} {figure(limit, 6)}", "Find what holds it back" + _OR_CORRECT
             yield pattern, Bound(SPEC, CHECK, limit, why, action, is_floor=word == "least")
 
 
