@@ -166,6 +166,12 @@ def test_a_weak_leaf_is_named_and_drains_nobody(tmp_path, groups):
     assert set(result.not_passing.values()) <= {"warn"}
 
 
+def test_many_spoilt_crossing_runs_are_not_taken_for_crowding(tmp_path):
+    bad = {"gpu02", "gpu11", "gpu20", "gpu29"}
+    result = checked_nodes(tmp_path, logs(rounds(10, size=4), slow=bad, loss=0.4), attributes=LEAVES)
+    assert result.not_passing == dict.fromkeys(bad, "fail")
+
+
 def test_an_oversubscribed_fabric_is_no_fault_and_hides_no_slow_node(tmp_path):
     def speed_of(leaves, group):
         return min(0.5 if len(leaves) > 1 else 1, 0.8 if "gpu09" in group else 1)

@@ -61,6 +61,19 @@ def test_nodes_that_do_not_answer_blame_no_switch_and_drain_nobody(fleet, nodes)
     assert (not_passing(results), open_on(fleet.folder)) == (dict.fromkeys(fleet.raising, "unknown"), [])
 
 
+def test_a_node_that_goes_away_after_a_good_run_warns(fleet, monkeypatch):
+    answer = type(fleet).__call__
+
+    def once(self, job, deadline):
+        if job.node == "n6" and self.jobs["n6"] == 1:
+            self.jobs["n6"] += 1
+            raise NoAnswer("it is off", 255)
+        return answer(self, job, deadline)
+
+    monkeypatch.setattr(type(fleet), "__call__", once)
+    assert not_passing(fleet.run()) == {"n6": "warn"}
+
+
 def test_only_idle_nodes_are_used_and_the_others_keep_their_verdicts(fleet, monkeypatch):
     assert not_passing(fleet.run(carry_over=True)) == {}
     states = {"n1": NodeState("Slurm", "mixed", in_use=True), "n5": NodeState("Slurm", "drained", drained=True)}

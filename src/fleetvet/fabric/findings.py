@@ -146,6 +146,8 @@ class Wording:
         trouble = self._trouble(members[0], rail, runs)
         what = f"{self.test} failed ({trouble.text})" if trouble else self._slow(rail, runs)
         message = f"{what}{self._on(by_rail)} on {fold(sorted(members))}, though each does well with others"
+        if trouble and trouble.node:  # a port that flaps, or a node that went away during the test
+            return self._finding(trouble.node, "warn", message, "Read its kernel log, and test it again.", rail, runs)
         action = "Repeat that run; if it stays so, check the switches between them."
         return self._finding(None, "info", message, action, rail, runs)
 

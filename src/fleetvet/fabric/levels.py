@@ -96,7 +96,8 @@ def _of_uplinks(
     own = [number for number in crossing if loads[number] == load]
     values, own_leaves = measured[own] * max(load, 1), [leaves[number] for number in own]
     level = _level_near(_of_most_leaves(values, own_leaves), values, limits)
-    if uneven := _unevenness(values, own_leaves):
+    # Where the better runs agree closely, the others are spoilt by faults, however many they are.
+    if uneven := _unevenness(values, own_leaves) if level.margin.max() >= WIDEST_MARGIN else 0.0:
         margin = min(CLEAR_OF_SPREAD * uneven, _SLOW_IN_ANY_CROWD)
         level = _Level(_middle(values), np.full(values.shape[1], margin), level.runs)
     return level, uneven
