@@ -26,14 +26,16 @@ BROKEN = "the pipeline broke"
 def judge(run: pipeline.Run) -> State[None]:
     """Failed is kept for a pipeline that broke."""
     settings, run.home = run.config.verify or Verify(), get_current_settings().home
-    context = FlowRunContext.get()
+    this_run = context.flow_run if (context := FlowRunContext.get()) else None
     with get_client(sync_client=True) as client:
         # A test that runs now says nothing of the past.
         if not run.past_time and (run.config.verify or run.change or run.fabric_nodes):
-            is_deployed = settings.launcher == "prefect" and is_registered(settings)
-            run.on_worker = OnWorkers(client, is_deployed, context.flow_run if context else None)
+            is_known = settings.launcher == "prefect" and is_registered(settings)
+            run.on_worker = OnWorkers(client, is_known, this_run)
         results = pipeline.execute(run, run_as_task)
-        undelivered = "; an alert was not delivered" * bool(announce(run))
+        undelivered = "; an alert was not delivered" * bool(
+            announce(run, is_deployed=bool(this_run and this_run.deployment_id))
+        )
         with suppress(httpx.HTTPError):  # the list of runs shows names, and no messages
             client.set_flow_run_name(flow_run.id, _allowed(f"{flow_run.name}: {_outcome(results)}{undelivered}"))
     names = ("ReturnToService", "KeepOut") if run.change else ("Healthy", "NeedsAttention")

@@ -8,7 +8,7 @@ import httpx
 from prefect import get_run_logger
 from prefect.artifacts import create_link_artifact, create_markdown_artifact, create_table_artifact
 from prefect.client.orchestration import get_client
-from prefect.runtime import deployment, flow_run
+from prefect.runtime import flow_run
 from prefect.settings import get_current_settings
 
 from fleetvet.pipeline import Run
@@ -38,10 +38,10 @@ class Place(NamedTuple):
     link: str = ""  # from a page of the UI
 
 
-def announce(run: Run) -> list[str]:
+def announce(run: Run, is_deployed: bool) -> list[str]:
     """Returns the sentences about alerts that were not delivered. Nothing that fails here undoes the run."""
     assert run.digest
-    results, problems, undelivered = for_the_form(run.results) if deployment.id else run.results, [], []
+    results, problems, undelivered = for_the_form(run.results) if is_deployed else run.results, [], []
     try:
         place = _keep_report(run, results)
     except (InputError, OSError) as error:
