@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
@@ -15,6 +16,7 @@ from fleetvet.support.urls import open_filesystem, redact
 
 MARKER = "fleetvet-store.json"
 VANISHED = "the store has vanished; was its file system unmounted?"
+_BUGS = (AssertionError, AttributeError, ImportError, NameError, TypeError)  # ours, and no sign of damage
 
 
 class Damaged(InputError):
@@ -30,7 +32,7 @@ class Files:
 
     def read_json(self, name: str) -> Document:
         with self.reading(name):
-            return dict(json.loads(self._fs.cat_file(self._path(name))))
+            return msgspec.convert(json.loads(self._fs.cat_file(self._path(name))), Document)
 
     def read_table(self, name: str, columns: list[str] | None = None, categories: list[str] | None = None) -> pa.Table:
         with self.reading(name):
@@ -58,7 +60,7 @@ class Files:
         """Also for code that takes a table apart: Parquet's checksums do not cover the names of columns."""
         try:
             yield
-        except (InputError, MemoryError):
+        except (InputError, MemoryError, *_BUGS):
             raise
         except Exception as error:  # each back end and each decoder has errors of its own
             if isinstance(error, ConnectionError | TimeoutError):
