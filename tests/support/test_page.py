@@ -5,10 +5,8 @@ from support import ROOT
 from fleetvet.collect import merge
 from fleetvet.model import matrix
 from fleetvet.support import limits
-from fleetvet.verify import tools
 
 ELSEWHERE = {
-    "a site tool's output, on each stream": f"{tools.MOST_OUTPUT_BYTES >> 20} MiB",
     "files of one node": f"{merge.MOST_FILES_PER_NODE:,}",
     "distinct metrics of a fleet": f"{merge.MOST_KEYS:,}",
     "nodes times metrics in one array": f"{matrix.MOST_CELLS:,}",

@@ -16,6 +16,7 @@ from fleetvet import configs
 from fleetvet.model.parts import NOUNS, Part
 from fleetvet.records import SEVERITIES, Severity
 from fleetvet.support.errors import suggest
+from fleetvet.support.limits import SITE_FAULTS
 
 Remedy = Literal["reset", "reboot", "reseat", "replace", "inspect", "set-up", "program", "elsewhere", "retest", "none"]
 Cause = Literal["hardware", "set-up", "program", "elsewhere", "unclear"]
@@ -26,7 +27,6 @@ Given = TypeVar("Given")
 Made = TypeVar("Made")
 
 SITE = "this site"  # the source of its own entries
-MOST_SITE_ENTRIES = 1000
 _FOLDER = Path(configs.__file__).with_name("faults")
 _TEXT_FIELDS = ("name", "means", "part", "severity", "remedy", "source", "when", "departs", "advice")
 _FIELDS = (*_TEXT_FIELDS, "sign", "code", "times", "unless_usual", "explains")
@@ -253,8 +253,8 @@ def _with_entries(name: str, entries: Sequence[Entry]) -> Table:
     """An entry with a known name changes that fault in its place. New ones come first, and so win."""
     if name not in (names := table_names()):
         raise ValueError(f"there is no table named {name}; the tables are {', '.join(names)}")
-    if sum(len(_as_list(entry.get("code"))) for entry in entries) > MOST_SITE_ENTRIES:
-        raise ValueError(f"{name} has more than {MOST_SITE_ENTRIES:,} entries")
+    if sum(len(_as_list(entry.get("code"))) for entry in entries) > SITE_FAULTS.most:
+        raise ValueError(f"{name} has more than {SITE_FAULTS.figure} entries")
     known, added = list(_shipped(name).faults), list[Fault]()
     for number, entry in enumerate(entries, 1):
         try:

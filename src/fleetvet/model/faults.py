@@ -26,7 +26,6 @@ DEVICE_IDS = "gpu_device_ids"  # an attribute: the PCI device ids of a node's GP
 
 VOLATILE_ERRORS, LIFETIME_ERRORS = "gpu_uncorrected_ecc", "gpu_uncorrected_ecc_lifetime"
 FROM_BOOT = "from_boot"  # a kernel log's metric: it goes back to the boot, so no error since then is missing
-RESET_OR_REPLACE = "Drain the node and reset the GPU; replace it if the errors return."
 
 # The metrics that are a fault when above zero. Each has an entry of its name in the catalogue's table of states.
 BAD_COUNTERS = (VOLATILE_ERRORS, "gpu_remap_failure", "gpu_remap_pending")

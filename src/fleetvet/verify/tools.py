@@ -17,11 +17,11 @@ from fleetvet.collect.tools.text import last_line
 from fleetvet.model.keys import KERNEL_LOG
 from fleetvet.model.verify_result import Output
 from fleetvet.records import Finding
+from fleetvet.support.limits import TOOL_OUTPUT
 from fleetvet.verify import host
 from fleetvet.verify.child import end_with_parent
 from fleetvet.verify.request import Tool
 
-MOST_OUTPUT_BYTES = 64 << 20  # of each stream
 QUERY_DEADLINE = 60.0
 _GRACE_SECONDS = 5.0
 _VENDORS = {"nvidia-smi": host.NVIDIA, "rocm-smi": host.AMD, "amd-smi": host.AMD}
@@ -62,15 +62,15 @@ def run_tool(tool: Tool) -> Output:
     # Files and not pipes: a process that the tool leaves behind would hold a pipe open for ever.
     with tempfile.TemporaryFile() as printed, tempfile.TemporaryFile() as errors:
         status, trouble = _run(tool, printed, errors)
-        if max(os.fstat(stream.fileno()).st_size for stream in (printed, errors)) > MOST_OUTPUT_BYTES:
-            trouble = trouble or f"printed more than {MOST_OUTPUT_BYTES >> 20} MiB"
+        if max(os.fstat(stream.fileno()).st_size for stream in (printed, errors)) > TOOL_OUTPUT.most:
+            trouble = trouble or f"printed more than {TOOL_OUTPUT.figure}"
         text = "\n".join(filter(None, map(_text_of, (printed, errors))))
     return Output(tool.name, shlex.join(tool.command), text, status, trouble)
 
 
 def _text_of(stream: IO[bytes]) -> str:
     stream.seek(0)
-    return stream.read(MOST_OUTPUT_BYTES).decode(errors="replace")
+    return stream.read(TOOL_OUTPUT.most).decode(errors="replace")
 
 
 def _run(tool: Tool, printed: IO[bytes], errors: IO[bytes]) -> tuple[int | None, str]:
