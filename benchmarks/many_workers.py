@@ -16,6 +16,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "helpers"))
 
 import psutil
+import services
 from engine import configure
 from nights import tiny_suite
 from services import PostgreSQL, running, serving, wait_for
@@ -130,7 +131,7 @@ if __name__ == "__main__":
     parser.add_argument("--nodes", type=int, default=500)
     parser.add_argument("--real", type=int, default=2, help="How many of the workers are real.")
     parser.add_argument("--stand-in", nargs="+", help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
+    arguments, services.PATIENCE = parser.parse_args(), 3600
     if arguments.stand_in:
         stand_in(arguments.stand_in)
     else:

@@ -14,19 +14,24 @@ LINES = [{"node": node, "link/a_bw": 100, "link/return_code": code} for node, co
 
 
 def test_run_is_a_completed_flow_with_artifacts(tmp_path, prefect_env):
-    configure(tmp_path, LINES)
+    configure(tmp_path, LINES, report_url="https://ops.example.com/reports/")
     done = fleetvet("run", "--config", tmp_path / "fleet.yaml", env=prefect_env)
     assert done.returncode == 1
-    assert done.stdout.index("../x") < done.stdout.index("good") < done.stdout.index(str(tmp_path / "out"))
+    assert done.stdout.index("../x") < done.stdout.index("1 of 2") < done.stdout.index(str(tmp_path / "out"))
     assert {path.name for path in tmp_path.iterdir()} == {"data", "fleet.yaml", "out", "store"}
     assert json.loads((tmp_path / "out" / "baseline.json").read_text())["link/a_bw"] == 100
     with prefect_api(prefect_env["PREFECT_API_URL"]) as api:
         runs = api.post("/flow_runs/filter", json={"sort": "START_TIME_DESC"}).json()
         [run] = [it for it in runs if it["parameters"].get("config") == str(tmp_path / "fleet.yaml")]
         artifacts = api.post("/artifacts/filter", json={"artifacts": {"flow_run_id": {"any_": [run["id"]]}}}).json()
-    assert (run["state"]["type"], run["state"]["message"]) == ("COMPLETED", "1 of 2 nodes failed, 1 warn")
+    assert (run["state"]["type"], run["state"]["message"]) == ("COMPLETED", "1 of 2 nodes failed, 1 pass")
     data = {artifact["key"]: artifact["data"] for artifact in artifacts}
-    assert [row["verdict"] for row in json.loads(data["fleetvet-verdicts"])] == ["fail", "warn"]
+    assert [row["verdict"] for row in json.loads(data["fleetvet-verdicts"])] == ["fail", "pass"]
+    (report,) = (tmp_path / "out" / "reports").glob("2*.html")
+    assert "Drain 1 of 2 nodes" in report.read_text()
+    assert f"Report: https://ops.example.com/reports/{report.name}" in done.stdout
+    assert data["fleetvet-report"] == f"[Open the report](https://ops.example.com/reports/{report.name})"
+    assert f'href="{report.name}"' in report.with_name("index.html").read_text()
     assert "timed out" in data["fleetvet-findings"]
     assert "1 of 2 nodes failed" in data["fleetvet-summary"]
 

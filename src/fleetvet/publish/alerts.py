@@ -1,5 +1,6 @@
 """What is worth a message: a condition that has begun or ended since the last one. What is known is not told again."""
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
@@ -29,7 +30,7 @@ Conditions = Mapping[str, Condition]  # by a name that stays the same while the 
 def conditions_now(results: Results, state: State, known: Conditions) -> dict[str, Condition]:
     """`state` is the present one. What this run did not look at stays as it is `known`."""
     verdicts = results.verdicts
-    now = {} if results.answer else dict(_about_fleet(verdicts.fleet_findings))
+    now = {} if results.answer else dict(_about_fleet(verdicts.fleet_findings, results.options))
     now |= {f"incident {one.id}": _of_incident(one) for one in state.open_incidents if one.node and not one.waiver}
     for node in verdicts.nodes_with("unknown"):
         now[f"unknown {node}"] = Condition("unknown", node, ". ".join(results.causes[node][:2]))
@@ -58,12 +59,13 @@ def news(known: Conditions, now: Conditions, state: State) -> list[str]:
     return [*_lines(begun), *_lines(ended)]
 
 
-def _about_fleet(findings: list[Finding]) -> Iterator[tuple[str, Condition]]:
+def _about_fleet(findings: list[Finding], options: Sequence[str]) -> Iterator[tuple[str, Condition]]:
     """A message has figures that differ each night, and so has the metric that shows a loss best."""
     seen = Counter[str]()
     for finding in (finding for finding in findings if verdict_of([finding]) != "pass"):
         about = () if finding.value is not None else (finding.benchmark, finding.metric)
-        name = repr((finding.check, finding.severity, finding.action, finding.switches, *about))
+        advice = finding.action.replace(shlex.join(options), "")  # these depend on how the run was started
+        name = repr((finding.check, finding.severity, advice, finding.switches, *about))
         seen[name] += 1
         yield f"fleet {name} {seen[name]}", Condition("fleet", None, finding.message)
 
