@@ -18,6 +18,7 @@ import openpyxl
 import pandas as pd
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "helpers"))
+import gpu_forms
 import tool_output as made
 
 from fleetvet.diagnose.inputs import Inputs
@@ -27,6 +28,14 @@ from fleetvet.records import Attribute
 
 DATA = "results-summary.jsonl"
 NIGHTS_MADE = 12
+GPU_FORMS = (
+    gpu_forms.query,
+    gpu_forms.csv,
+    gpu_forms.table,
+    gpu_forms.exporter,
+    gpu_forms.amd_json,
+    gpu_forms.amd_text,
+)
 
 
 def records_in(folder):
@@ -50,7 +59,7 @@ def ragged(folder, kind):
         pairs = range(100_000 * (number == 0))  # the head node has the results of all pairs
         return record | {f"ib-traffic/ib_write_bw_{pair // 500}_{pair % 500}": chance.gauss(23, 0.1) for pair in pairs}
 
-    with (folder / "ragged.jsonl").open("w") as lines:
+    with (folder / f"{kind}.jsonl").open("w") as lines:
         for number, record in enumerate(records_in(folder)):
             node = record.pop("node")
             lines.write(json.dumps(changed(number, node, record) | {"node": node}) + "\n")
@@ -79,7 +88,8 @@ def tables(folder):
 
 
 def tool_logs(folder, nodes):
-    """A file of each kind a node, of about the size of a real one. `by-tool` has them again, a folder for each."""
+    """A file of each kind a node, of about the size of a real one. `by-tool` has these and more, a folder for each."""
+    shutil.rmtree(folder, ignore_errors=True)
     chance = random.Random(0)
     alike = {"nvidia-smi.xml": made.nvidia_smi(clock_rates=300), "dmesg.log": made.dmesg(filler=2500)}
     for node in (f"gpu{number:05}" for number in range(int(nodes))):
@@ -97,8 +107,16 @@ def tool_logs(folder, nodes):
         }
         files["verify-result.json"] = result.to_json()
         files["monitor.jsonl"] = (json.dumps({"time": "2026-03-01 02:00:00"} | monitor) + "\n") * 100
+        for form in GPU_FORMS:
+            files[f"{form.__name__}.txt"] = form(8, node)
+        files["nvlink.txt"] = gpu_forms.nvlink(gpus=8, links=18)
+        files["sysfs.txt"] = gpu_forms.port_counters()
         for name, text in files.items():
-            made.write_nodes(folder / "by-tool" / name, {node: {name: text}})
+            if (written := folder / "logs" / "nodes" / node / name).exists():
+                (own := folder / "by-tool" / name / "nodes" / node).mkdir(parents=True, exist_ok=True)
+                (own / name).hardlink_to(written)
+            else:
+                made.write_nodes(folder / "by-tool" / name, {node: {name: text}})
 
 
 def year(folder, *generator):

@@ -50,11 +50,16 @@ class Bench:
     def fleet(self, nodes, tree=False):
         """A folder with the fleet, its rules and its baseline."""
         folder = self.root / str(nodes)
-        if not (folder / ("nodes" if tree else DATA)).exists():
+        if not (done := folder / ("made-tree" if tree else "made-fleet")).exists():
             subprocess.run(self.generator(folder, nodes) + ["--tree"] * tree, check=True)
             measure(result("generate-baseline", "-sr", SUMMARY_RULES, "-dr", RULES), folder)
             (folder / "out" / "baseline.json").rename(folder / "baseline.json")
+            done.touch()
         return folder
+
+    def discard(self, nodes):
+        if not self.options.keep:
+            shutil.rmtree(self.root / str(nodes))
 
     def report(self, title, folder, commands):
         return report(title, commands, self.options.repeats, folder)
@@ -62,6 +67,13 @@ class Bench:
 
 def script(name, *arguments, folder=None):
     subprocess.run([sys.executable, HERE / name, *map(str, arguments)], cwd=folder, check=True)
+
+
+def make(function, folder, *arguments):
+    """Runs a function of inputs.py, unless an earlier run with --keep has left its files."""
+    if not (done := folder / "-".join(["made", function, *map(str, arguments)])).exists():
+        script("inputs.py", function, folder, *arguments)
+        done.touch()
 
 
 def fleetvet(words):
@@ -106,15 +118,15 @@ def results(bench):
 def ragged(bench):
     for nodes in bench.options.nodes:
         for kind in ("gaps", "shuffled", "kinds", "own", "head"):
-            script("inputs.py", "ragged", folder := bench.fleet(nodes), kind)
-            commands = parsing("ragged.jsonl") | {"check": fleetvet("check ragged.jsonl")}
+            make("ragged", folder := bench.fleet(nodes), kind)
+            commands = parsing(f"{kind}.jsonl") | {"check": fleetvet(f"check {kind}.jsonl")}
             bench.report(f"Ragged ({kind}), {nodes:,} nodes", folder, commands)
 
 
 def readers(bench):
     for nodes in bench.options.nodes:
-        script("inputs.py", "packed", folder := bench.fleet(nodes, tree=True))
-        script("inputs.py", "tables", folder)
+        make("packed", folder := bench.fleet(nodes, tree=True))
+        make("tables", folder)
         unzipping = PARSE_LINES.replace("open(", "__import__('gzip').open(")
         floors = {
             "nodes": ("json.load of each file", EACH_FILE % "json.load(file)"),
@@ -135,7 +147,7 @@ def readers(bench):
 
 def logs(bench):
     for nodes in bench.options.nodes:
-        script("inputs.py", "tool_logs", folder := bench.root / f"logs{nodes}", nodes)
+        make("tool_logs", folder := bench.root / f"logs{nodes}", nodes)
         commands = {"splitting every line into words": python(EACH_FILE % "[line.split() for line in file]", "logs")}
         commands["check, all ten tools"] = fleetvet("check logs")
         commands |= {f"check, only {it.name}": fleetvet(f"check {it}") for it in sorted((folder / "by-tool").iterdir())}
@@ -183,14 +195,14 @@ def store(bench):
 def large(bench):
     nodes = 10 * max(bench.options.nodes)
     bench.report(f"JSON Lines, {nodes:,} nodes", bench.fleet(nodes), parsing() | {"check": fleetvet(f"check {DATA}")})
-    shutil.rmtree(bench.fleet(nodes))
+    bench.discard(nodes)
 
 
 def cluster(bench):
     nodes = 30 * max(bench.options.nodes)
     report(f"A Dask cluster, {nodes:,} nodes", parsing(), 0, bench.fleet(nodes))
     script("on_cluster.py", DATA, folder=bench.fleet(nodes))
-    shutil.rmtree(bench.fleet(nodes))
+    bench.discard(nodes)
 
 
 def devices(bench):
@@ -248,7 +260,9 @@ def main():
     parser.add_argument("--generator", type=Path, default=HERE / "wide_fleet.py", help="another with its options")
     parser.add_argument("--superbench", help="an interpreter that can import superbench.analyzer")
     parser.add_argument("--peers", help="an interpreter with HolisticTraceAnalysis and pycachesim")
-    parser.add_argument("--keep", type=Path, help="a folder for the inputs, in place of a temporary one")
+    parser.add_argument(
+        "--keep", type=Path, help="a folder for the inputs; those that are there already are used again"
+    )
     options = parser.parse_args()
     print(f"Seed {options.seed}, {os.cpu_count()} cores, Python {sys.version.split()[0]}")
     with tempfile.TemporaryDirectory() as scratch:

@@ -41,13 +41,15 @@ def collect(
         readers = [table.as_of(as_of) if reader.name == table.READER.name else reader for reader in readers]
     progress.begin("Reading results")
     with ExitStack() as cleanup:
-        unpacked, archives = unpack_archives(sources, lambda: cleanup.enter_context(TemporaryDirectory()))
-        found = find(unpacked, readers, skip)
+        folders, archives, spooled = unpack_archives(sources, lambda: cleanup.enter_context(TemporaryDirectory()))
+        found = find(folders, readers, skip)
+        found = found._replace(folders=[folder._replace(spooled=spooled.get(folder.path)) for folder in found.folders])
         read = catalogue.carried(partial(read_partition, readers))
         partitions = compute(read, divide(found, readers), processes=True)
     entries = _drop_stray_findings([entry for partition in partitions for entry in partition], found)
     if archives:
-        entries = [_with_archive_path(entry, archives) for entry in entries]
+        depth = next(iter(archives)).count("/") + 1
+        entries = [_with_archive_path(entry, archives, depth) for entry in entries]
     now = max(time.time(), as_of or 0)
     entries = with_newest_nights(entries, now, as_of or math.inf)
     if future := [entry for entry in entries if is_future(entry, now)]:
@@ -86,11 +88,10 @@ def _report_unknown_files(fleet: Fleet, named: Collection[str]) -> Iterator[Find
         yield Finding(node=node, check="ignored", severity="info", message=message)
 
 
-def _with_archive_path(entry: Entry, archives: Mapping[str, str]) -> Entry:
+def _with_archive_path(entry: Entry, archives: Mapping[str, tuple[str, str]], depth: int) -> Entry:
     """Replace the temporary folder in the entry's paths with the URL of the archive that was unpacked there."""
-    for folder, url in archives.items():
-        if entry.evidence.path.startswith(f"{folder}/"):
-            path = entry.evidence.path.replace(folder, url, 1)
-            findings = [replace(old, message=old.message.replace(folder, url), evidence=path) for old in entry.findings]
-            return entry._replace(evidence=entry.evidence._replace(path=path), findings=findings)
-    return entry
+    if not (archive := archives.get("/".join(entry.evidence.path.split("/", depth)[:depth]))):
+        return entry
+    path = entry.evidence.path.replace(*archive, 1)
+    findings = [replace(old, message=old.message.replace(*archive), evidence=path) for old in entry.findings]
+    return entry._replace(evidence=entry.evidence._replace(path=path), findings=findings)

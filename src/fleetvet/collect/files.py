@@ -44,6 +44,7 @@ class File(NamedTuple):
     content: bytes | None = None  # all of a small file, so that it is opened once
     compressed: bool = False  # it is unpacked as it is read
     refusal: str = ""  # set for a folder that exceeds a limit: why it is not opened
+    written_at: float | None = None  # set for a member of an archive, which has only its `content` and is on no disk
 
     @property
     def name(self) -> str:
@@ -115,10 +116,14 @@ class File(NamedTuple):
                 yield line
 
     def size(self) -> int:
+        if self.content is not None:
+            return len(self.content)
         return os.path.getsize(self.path) if self.fs is None else int(self.fs.size(self.path))
 
     def modified_at(self) -> float:
         """Seconds since the epoch, or 0 where the file system does not tell."""
+        if self.written_at is not None:
+            return self.written_at
         try:
             return os.path.getmtime(self.path) if self.fs is None else float(self.fs.modified(self.path).timestamp())
         except (NotImplementedError, OSError):

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import compress, groupby
+from itertools import compress
 
 import numpy as np
 
@@ -73,8 +73,10 @@ def merge(entries: list[Entry], expected: Iterable[str] = ()) -> Fleet:
         ordered = sorted(node_entries, key=lambda entry: entry.evidence.reader != "table")[::-1]
         latest = {(item.name, item.device_kind, item.device): item for entry in ordered for item in entry.attributes}
         attributes += latest.values()
-    for _, alike in groupby(only_entries, lambda row: (row // _BATCH_ROWS, _layout(only_entries[row]))):
-        rows = list(alike)
+    batches = defaultdict(list)
+    for row, entry in only_entries.items():
+        batches[row // _BATCH_ROWS, _layout(entry)].append(row)
+    for rows in batches.values():
         used[where := columns.of(only_entries[rows[0]])] = True
         filling.put_rows(np.array(rows), where, np.array([only_entries[row].values for row in rows]))
     evidence = [entry.evidence for node_entries in (*by_node.values(), about_fleet) for entry in node_entries]

@@ -83,7 +83,8 @@ def _spelt(name: str) -> str:
 
 @lru_cache(4096)
 def field_named(name: str) -> Field | None:
-    return next((field for field, pattern in _FIELDS.items() if pattern.fullmatch(_spelt(name))), None)
+    spelt = _spelt(name)
+    return next((field for field, pattern in _FIELDS.items() if pattern.fullmatch(spelt)), None)
 
 
 @lru_cache(4096)

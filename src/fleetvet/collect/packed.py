@@ -3,22 +3,23 @@
 import os
 import re
 import tarfile
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 
 from fleetvet.collect.compression import MAGIC, unpacking
 from fleetvet.collect.files import File
+from fleetvet.collect.spool import Spool
 from fleetvet.support.errors import InputError
 from fleetvet.support.limits import ARCHIVE_MEMBERS, FOLDER_DEPTH, MIB, UNPACKED
 
 ARCHIVE = re.compile(r"\.(tar(\.(gz|bz2|xz|zst))?|tgz|tbz2|txz)\Z", re.IGNORECASE)
 
 
-def extract(archive: File, into: str) -> None:
+def extract(archive: File, into: str, spool: Spool | None = None) -> None:
+    """What the spool takes is not written into the folder."""
     os.makedirs(into)
     total = end = in_small_files = 0
-    has_links, make_folder = False, cache(partial(os.makedirs, exist_ok=True))
+    unpacked = _Unpacked(into, spool)
     try:
         with (
             archive.open() as packed,
@@ -32,11 +33,7 @@ def extract(archive: File, into: str) -> None:
                 FOLDER_DEPTH.check(member.name.count("/"))
                 # Small files are exempt from the ratio limit: xz packs near-identical inventories a thousandfold.
                 in_small_files += member.size if member.size <= MIB else 0
-                has_links |= member.issym() or member.islnk()
-                if _is_plain(member) and not has_links:
-                    _write_plain(tar, member, f"{into}/{member.name}", make_folder)
-                elif not member.isdev():
-                    tar.extract(member, into, filter="data")  # refuses paths and links that lead outside
+                unpacked.add(tar, member)
                 end = tar.offset
             if tar.offset < end + 2 * tarfile.BLOCKSIZE:  # a whole archive ends in two empty blocks
                 raise ValueError("it is cut short")
@@ -44,15 +41,36 @@ def extract(archive: File, into: str) -> None:
         raise InputError(f"{archive.url}: the archive cannot be unpacked: {error}") from error
 
 
-def _is_plain(member: tarfile.TarInfo) -> bool:
-    return (member.isdir() or (member.isreg() and member.size <= MIB)) and ".." not in member.name
+class _Unpacked:
+    def __init__(self, folder: str, spool: Spool | None) -> None:
+        self._folder, self._spool, self._has_links = folder, spool, False
+        self._make_folder = cache(partial(os.makedirs, exist_ok=True))
 
+    def add(self, tar: tarfile.TarFile, member: tarfile.TarInfo) -> None:
+        if member.isdev():
+            return
+        if member.issym() or member.islnk():  # it may lead to any file, so all must be on the disk
+            for spooled in self._spool.take_out().values() if self._spool else ():
+                for earlier in spooled.contents():
+                    self._write(*earlier)
+            self._spool, self._has_links = None, True
+        path = os.path.normpath(f"{self._folder}/{member.name}")
+        is_small = member.isdir() or (member.isreg() and member.size <= MIB)
+        if self._has_links or not is_small or ".." in member.name:
+            tar.extract(member, self._folder, filter="data")  # refuses paths and links that lead outside
+        else:
+            content = stream.read() if (stream := tar.extractfile(member)) else None
+            if self._spool and self._spool.takes(path, content, member.mtime):
+                return
+            self._write(path, content, member.mtime)
+        if self._spool:
+            self._spool.forget(path)
 
-def _write_plain(tar: tarfile.TarFile, member: tarfile.TarInfo, path: str, make_folder: Callable[[str], None]) -> None:
-    """Skip tarfile's path check, which dominates the time for small files: without links, no path leads outside."""
-    make_folder(path if member.isdir() else os.path.dirname(path))
-    if content := tar.extractfile(member):
-        with open(path, "wb") as file:
-            file.write(content.read())
-        with suppress(OverflowError):
-            os.utime(path, (member.mtime, member.mtime))
+    def _write(self, path: str, content: bytes | None, modified_at: float) -> None:
+        """Skip tarfile's path check, which dominates the time for small files: without links, no path leads outside."""
+        self._make_folder(path if content is None else os.path.dirname(path))
+        if content is not None:
+            with open(path, "wb") as file:
+                file.write(content)
+            with suppress(OverflowError):
+                os.utime(path, (modified_at, modified_at))

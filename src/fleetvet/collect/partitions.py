@@ -70,14 +70,17 @@ def read_partition(readers: Sequence[Reader], units: list[Unit]) -> list[Entry]:
 
 def _with_shared_keys(entries: list[Entry]) -> list[Entry]:
     """If nodes differ in their keys, send back indices into one shared tuple instead of each node's own strings."""
-    layouts = {id(entry.keys): entry.keys for entry in entries if entry.keys and not entry.repeatable}
+    own = [entry.keys for entry in entries if entry.keys and not entry.repeatable and entry.places is None]
+    layouts = {id(keys): keys for keys in own}
     if len(layouts) <= _FEW_LAYOUTS:
         return entries
     place_of = numbering()
     places = {identity: numbers_of(keys, place_of).astype(np.int32) for identity, keys in layouts.items()}
     shared = tuple(place_of)
     return [
-        entry._replace(keys=shared, places=places[id(entry.keys)]) if entry.keys and not entry.repeatable else entry
+        entry._replace(keys=shared, places=places[id(entry.keys)])
+        if id(entry.keys) in places and not entry.repeatable
+        else entry
         for entry in entries
     ]
 
@@ -148,4 +151,4 @@ def _entry(reading: Reading, reader: Reader | None) -> Entry:
     level = reader.digest_level if reader else 0
     repeatable = bool(reading.tool or (reader and reader.repeatable))
     keys = tuple(reading.keys)
-    return Entry(evidence, file.run, level, keys, values, findings, attributes, repeatable, stated_time=stated)
+    return Entry(evidence, file.run, level, keys, values, findings, attributes, repeatable, reading.places, stated)

@@ -36,6 +36,8 @@ class Reading(NamedTuple):
     tool: str = ""  # names the evidence, where one reader knows several tools
     passive: bool = False  # these two are as in `Evidence`
     command: str = ""
+    # Each value's index in `keys`, where many readings share those. The reader has then checked the keys.
+    places: npt.NDArray[np.int32] | None = None
 
 
 @dataclass(frozen=True)

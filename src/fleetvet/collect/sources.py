@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from fleetvet.collect.file_names import rotation_of
 from fleetvet.collect.files import File, printable, without_compression
 from fleetvet.collect.packed import ARCHIVE, extract
 from fleetvet.collect.reading import Reader
+from fleetvet.collect.spool import Spool, Spooled
 from fleetvet.support.errors import InputError, cause_of
 from fleetvet.support.limits import FOLDER_DEPTH, NESTED_LINKS
 from fleetvet.support.urls import absolute, is_url, open_filesystem, redact
@@ -27,6 +29,7 @@ class NodeFolder(NamedTuple):
 
     path: str
     fs: Any
+    spooled: Spooled | None = None
 
     @property
     def node(self) -> str:
@@ -73,9 +76,15 @@ def find(sources: Sequence[str], readers: Sequence[Reader], skip: Collection[str
     return Found(list(folders), loose, named)
 
 
-def unpack_archives(sources: Sequence[str], scratch: Callable[[], str]) -> tuple[list[str], dict[str, str]]:
-    """Return the sources with each tar archive replaced by a folder, and each such folder's archive URL."""
-    plain, archives = [], dict[str, str]()
+class Unpacked(NamedTuple):
+    sources: list[str]  # with a folder in place of each tar archive
+    archives: dict[str, tuple[str, str]]  # by its scratch folder: that folder, and the archive's URL
+    spooled: dict[str, Spooled]  # by node folder
+
+
+def unpack_archives(sources: Sequence[str], scratch: Callable[[], str]) -> Unpacked:
+    """`scratch` makes a folder. All that it makes lie side by side."""
+    plain, archives, spooled = unpacked = Unpacked([], {}, {})
     for source in sources:
         if not ARCHIVE.search(source.partition("?")[0] if is_url(source) else source):
             plain.append(source)
@@ -84,11 +93,16 @@ def unpack_archives(sources: Sequence[str], scratch: Callable[[], str]) -> tuple
         for archive in (_file_at(path, fs) for path in paths):
             # Name the folder after the archive, whose name may be the only sign of the node.
             parents = f"nodes/{archive.node}/" if archive.in_node_folder else "nodes/" * archive.run.endswith("/nodes")
-            folder = f"{scratch()}/{parents}{ARCHIVE.sub('', archive.name) or 'archive'}"
-            extract(archive, folder)
+            root = os.path.normpath(scratch())
+            folder = f"{root}/{parents}{ARCHIVE.sub('', archive.name) or 'archive'}"
+            with open(f"{root}/.spool", "wb") as stream:
+                spool = Spool(stream, root)
+                # Below a node's folder, `find` lists each file by itself.
+                extract(archive, folder, None if archive.in_node_folder else spool)
+                spooled |= spool.take_out()
             plain.append(folder)
-            archives[folder] = archive.url
-    return plain, archives
+            archives[root] = folder, archive.url
+    return unpacked
 
 
 def check_exist(sources: Sequence[str]) -> None:
@@ -98,11 +112,30 @@ def check_exist(sources: Sequence[str]) -> None:
 
 def files_in(folder: NodeFolder, readers: Sequence[Reader]) -> list[File]:
     node, run = folder.node, folder.path.rpartition("nodes/")[0].rstrip("/")
-    return [
-        File(f"{path}/{name}", node, run, folder.fs, in_node_folder=True, refusal=refusal)
-        for path, _, names, refusal in walk(folder.path, folder.fs)
-        for name in _with_required(path, names, readers)
-    ]
+    listings, members = list(walk(folder.path, folder.fs)), dict[str, tuple[bytes | None, float | None]]()
+    if folder.spooled:
+        members = {path: (content, modified_at) for path, content, modified_at in folder.spooled.contents()}
+        listings = _with_members(folder.path, listings, folder.spooled)
+    files = []
+    for parent, _, names, refusal in listings:
+        for name in _with_required(parent, names, readers):
+            content, written_at = members.get(path := f"{parent}/{name}", (None, None))
+            files.append(
+                File(path, node, run, folder.fs, True, content=content, refusal=refusal, written_at=written_at)
+            )
+    return files
+
+
+def _with_members(top: str, listings: list["Listing"], spooled: Spooled) -> list["Listing"]:
+    """What `walk` would give if the spooled members were on the disk too."""
+    names = defaultdict(set, {listing.folder: set(listing.names) for listing in listings})
+    for path, member in spooled.members.items():
+        folder, _, name = path.rpartition("/") if member else (path, "", "")
+        if "/." not in folder[len(top) :]:
+            names[folder].update([name] if name and name[0] != "." else [])
+            while (folder := folder.rpartition("/")[0]) not in names and len(folder) > len(top):
+                names[folder] = set()
+    return [Listing(folder, [], sorted(names[folder])) for folder in sorted(names, key=lambda path: path.split("/"))]
 
 
 def _expand(source: str) -> tuple[Any, list[str], bool]:

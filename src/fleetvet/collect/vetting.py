@@ -57,7 +57,7 @@ def _check_readings(readings: Iterable[Reading], check_layout: Callable[[tuple[s
             yield unreadable(reading.file, reading.file.owner, str(error))
             continue
         try:
-            if reading.keys is not layout:  # the lines of one file share their keys
+            if reading.keys is not layout and reading.places is None:  # the lines of one file share their keys
                 check_layout(tuple(reading.keys))
                 layout = reading.keys
             _check_details(reading)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 
@@ -15,9 +14,20 @@ from fleetvet.model.references import Reference
 from fleetvet.support.arrays import Flags, Floats, Indices
 
 
+def _parts_of(fleet: Fleet, meanings: Meanings) -> list[str | None]:
+    """Per column. None for what is no speed."""
+    parts: dict[tuple[str, str], str | None] = dict.fromkeys(key[:2] for key in fleet.parsed)
+    for benchmark, metric in parts:
+        if (meaning := meanings.of(spell_key(benchmark, metric))).better != "ignore":
+            parts[benchmark, metric] = meaning.part or benchmark.partition("/")[0] or metric
+    return [
+        None if sensor else parts[key[:2]] for key, sensor in zip(fleet.parsed, fleet.is_sensor.tolist(), strict=True)
+    ]
+
+
 class Coverage:
     def __init__(self, fleet: Fleet, meanings: Meanings) -> None:
-        self._fleet, self._meaning_of = fleet, cache(meanings.of)
+        self._fleet, self._part_of = fleet, _parts_of(fleet, meanings)
         self._times: dict[str, Floats] = defaultdict(lambda: np.full(len(fleet.nodes), np.nan))  # by part
         self._held: dict[str, dict[Reference, Flags]] = defaultdict(lambda: defaultdict(self._nobody))
         self._evidence_times = np.array([*(item.measured_at for item in fleet.evidence), np.nan])
@@ -27,19 +37,11 @@ class Coverage:
     def _nobody(self) -> Flags:
         return np.zeros(len(self._fleet.nodes), dtype=bool)
 
-    def _part_of(self, column: int) -> str | None:
-        """None for what is no speed."""
-        key = self._fleet.parsed[column]
-        meaning = self._meaning_of(spell_key(key.benchmark, key.metric))
-        if self._fleet.is_sensor[column] or meaning.better == "ignore":
-            return None
-        return meaning.part or key.benchmark.partition("/")[0] or key.metric
-
     def _by_part(self, columns: Indices) -> dict[str, Indices]:
         """Their places in `columns`."""
         places = defaultdict(list)
         for place, column in enumerate(columns.tolist()):
-            places[self._part_of(column)].append(place)
+            places[self._part_of[column]].append(place)
         return {part: np.array(own) for part, own in places.items() if part}
 
     def _note_speeds(self) -> None:
@@ -63,7 +65,7 @@ class Coverage:
 
     def add_comparisons(self, comparisons: Sequence[Comparison]) -> None:
         for one in comparisons:
-            if part := self._part_of(one.siblings.series[0].columns[0]):
+            if part := self._part_of[one.siblings.series[0].columns[0]]:
                 for reference, is_held in one.held.items():
                     self.add(part, reference, one.group.rows[is_held])
 

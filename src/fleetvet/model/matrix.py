@@ -18,6 +18,7 @@ from fleetvet.support.errors import InputError
 MOST_CELLS = 1_000_000_000  # in one array: 8 GB
 CHUNK_CELLS = 1 << 20
 _COMMON_FROM = 1 / 4  # of the nodes
+_SEARCHES_KEPT = 16
 
 
 class Cells(NamedTuple):
@@ -99,7 +100,7 @@ class Matrix:
         """What was measured, by row."""
         columns = np.asarray(columns, dtype=np.intp)
         cells = self._common_cells(columns[self.slots[columns] >= 0], 0, self.row_count)
-        rare = self.rare.at(self._rare_in(columns)[1])
+        rare = self.rare.at(self._rare_places(columns))
         if len(rare.rows):
             cells = _joined([cells, rare])
             cells = cells.at(np.lexsort((cells.columns, cells.rows)))
@@ -122,10 +123,11 @@ class Matrix:
 
     def holders(self, rows: Places | None = None) -> Indices:
         """Per column, how many of the rows have it."""
-        measured = self._measured
-        if rows is not None and len(rows) < self.row_count:
-            measured = measured.take(np.asarray(rows, dtype=np.intp), axis=1)
-        counts = np.bincount(self.rare.columns[self._rare_of(rows)], minlength=len(self.slots))
+        if rows is None or len(rows) == self.row_count:
+            measured, counts = self._measured, np.diff(self._starts)
+        else:
+            measured = self._measured.take(np.asarray(rows, dtype=np.intp), axis=1)
+            counts = np.bincount(self.rare.columns[self._rare_of(rows)], minlength=len(self.slots))
         counts[self.slots >= 0] = np.count_nonzero(measured, axis=1)[self.slots[self.slots >= 0]]
         return counts
 
@@ -143,17 +145,23 @@ class Matrix:
         columns = np.asarray(columns, dtype=np.intp)
         slots = self.slots[columns]
         has = np.asarray(self._measured[slots[slots >= 0]].any(axis=0))
-        has[self.rare.rows[self._rare_in(columns)[1]]] = True
+        if (slots < 0).any():
+            has[self.rare.rows[self._rare_places(columns)]] = True
         return has
 
     def last_origins(self, columns: Indices) -> Indices:
         """Per row, the highest origin of its cells in the columns, or -1 where it has none."""
-        slots, rare = self.slots[columns], self.rare.at(self._rare_in(columns)[1])
-        origins = self.origins[slots[slots >= 0]].max(axis=0, initial=0).astype(np.intp)
-        np.maximum.at(origins, rare.rows, rare.origins)
+        slots = self.slots[columns]
+        origins = np.zeros(self.row_count, dtype=np.intp)
+        if self._has_origins:
+            rare = self.rare.at(self._rare_places(columns))
+            origins[:] = self.origins[slots[slots >= 0]].max(axis=0, initial=0)
+            np.maximum.at(origins, rare.rows, rare.origins.astype(np.intp))
         return np.where(self.has_any(columns), origins, -1)
 
     def only_columns(self, kept: Flags) -> "Matrix":
+        if kept.all():
+            return self
         rare = self.rare.at(kept[self.rare.columns])
         rare = rare._replace(columns=(kept.cumsum(dtype=np.int32) - 1)[rare.columns])
         return replace(self, slots=self.slots[kept], rare=rare)
@@ -163,9 +171,13 @@ class Matrix:
         return np.asarray(self.common == self.common)
 
     @cached_property
+    def _has_origins(self) -> bool:
+        return bool(self.origins.any() or self.rare.origins.any())
+
+    @cached_property
     def _starts(self) -> Indices:
         """Per column, where its cells begin in `rare`; and where the last ends."""
-        return np.concatenate([[0], np.bincount(self.rare.columns, minlength=len(self.slots)).cumsum()])
+        return np.searchsorted(self.rare.columns, np.arange(len(self.slots) + 1, dtype=self.rare.columns.dtype))
 
     @property
     def _chunk_rows(self) -> range:
@@ -173,15 +185,30 @@ class Matrix:
 
     def _rare_in(self, columns: Indices) -> tuple[Indices, Indices]:
         """For each rare cell of the columns: its column's place in `columns`, and its own in `rare`."""
+        counts = self._starts[columns + 1] - self._starts[columns]
+        return np.repeat(np.arange(len(columns)), counts), self._rare_places(columns)
+
+    def _rare_places(self, columns: Indices) -> Indices:
         starts = self._starts[columns]
         counts = self._starts[columns + 1] - starts
-        numbers = np.repeat(np.arange(len(columns)), counts)
-        return numbers, np.arange(len(numbers)) + np.repeat(starts - counts.cumsum() + counts, counts)
+        places = np.repeat(starts - counts.cumsum() + counts, counts)
+        places += np.arange(len(places))
+        return places
 
-    def _rare_of(self, rows: Places | None) -> Flags | slice:
+    def _rare_of(self, rows: Places | None) -> Indices | slice:
         if rows is None or len(rows) == self.row_count:
             return slice(None)
-        return np.asarray((renumbering(rows, self.row_count) >= 0)[self.rare.rows])
+        chosen = renumbering(rows, self.row_count) >= 0
+        # The checks of one peer group ask in turn, and a search passes over the cells of all groups.
+        if (places := self._searched.get(name := chosen.tobytes())) is None:
+            if len(self._searched) >= _SEARCHES_KEPT:
+                self._searched.clear()
+            places = self._searched[name] = np.flatnonzero(chosen[self.rare.rows])
+        return places
+
+    @cached_property
+    def _searched(self) -> dict[bytes, Indices]:
+        return {}
 
     def _common_cells(self, columns: Indices, start: int, stop: int) -> Cells:
         where = self.slots[columns], slice(start, stop)
@@ -216,19 +243,25 @@ class Filling:
     def put_rows(self, rows: Indices, columns: Indices, values: Floats) -> None:
         """All values [row, column] of rows that have one file each; NaN is not measured. `rows` ascend."""
         slots = self._slots[columns]
-        if (slots >= 0).all() and rows[-1] - rows[0] == len(rows) - 1:
+        if (is_rare := slots < 0).any():
+            rare, slots = values.T[is_rare], slots[~is_rare]
+            measured, values = ~np.isnan(rare), values[:, ~is_rare]
+            own = np.repeat(columns[is_rare].astype(np.int32), np.count_nonzero(measured, axis=1))
+            of_rows = np.broadcast_to(rows.astype(np.int32), rare.shape)[measured]
+            self._rare.append(Cells(of_rows, own, rare[measured], np.zeros(len(own), dtype=np.uint16)))
+        if rows[-1] - rows[0] == len(rows) - 1:
             self._common[slots, rows[0] : rows[-1] + 1] = values.T
         else:
-            row, column = np.nonzero(measured := ~np.isnan(values))
-            self.put(Cells(rows[row], columns[column], values[measured], np.zeros(len(row), dtype=np.uint16)))
+            self._common[slots[:, None], rows] = values.T
 
     def done(self) -> Matrix:
         rare, self._rare = _joined(self._rare), []
-        # Keys of 16 bits are sorted by counting.
-        narrow = [array.astype(np.min_scalar_type(array.max(initial=0))) for array in (rare.rows, rare.columns)]
-        rare = rare.at(np.lexsort(narrow))
-        is_last = np.append((np.diff(rare.rows) != 0) | (np.diff(rare.columns) != 0), True)[: len(rare.rows)]
-        return Matrix(self._slots, self._common, self._origins, rare if is_last.all() else rare.at(is_last))
+        places = rare.columns.astype(np.int64) * self._common.shape[1] + rare.rows
+        # The cells come in long ascending runs, which a stable sort only has to merge.
+        order = np.argsort(places, kind="stable")
+        if not (is_last := np.diff(places[order], append=-1) != 0).all():
+            order = order[is_last]
+        return Matrix(self._slots, self._common, self._origins, rare.at(order))
 
 
 def no_values(row_count: int) -> Matrix:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,19 +18,45 @@ class Meaning(NamedTuple):
     warn_only: bool
 
 
+# The shipped patterns tell numbers apart only as in h2d, p99.9 and 95.0, so all others count as 1.
+# A test of all pairs has 100,000 names that differ in nothing else.
+_PLAIN_NUMBER = re.compile(r"(?<![0-9])(?:[13-8][0-9]*|[02][0-9]+)")
+
+_Fields = tuple[str | None, str | None, bool | None]
+
+
 class Meanings:
     def __init__(self, own: Sequence[MetricEntry] = ()) -> None:
-        self._entries = [(Pattern(item.pattern, item.pattern.origin, re.IGNORECASE), item) for item in own] + _shipped()
+        self._own = [(Pattern(item.pattern, item.pattern.origin, re.IGNORECASE), item) for item in own]
 
     def of(self, name: str) -> Meaning:
         """`name` is BENCHMARK/METRIC. Each field comes from the first matching entry that sets it."""
-        fitting = [entry for pattern, entry in self._entries if pattern.search(name)]
+        fields = _shipped_fields(_PLAIN_NUMBER.sub("1", name))
+        if self._own:
+            fields = _fields_of(name, self._own, fields)
+        return _meaning(*fields)
 
-        def first(field: str) -> Any:
-            return next((getattr(entry, field) for entry in fitting if getattr(entry, field) is not None), None)
 
-        better = first("better") or "unknown"
-        return Meaning(better, first("part"), better == "unknown" or bool(first("warn_only")))
+@cache
+def _meaning(better: str | None, part: str | None, warn_only: bool | None) -> Meaning:
+    return Meaning(better or "unknown", part, better in (None, "unknown") or bool(warn_only))
+
+
+def _fields_of(
+    name: str, entries: Sequence[tuple[Any, MetricEntry]], otherwise: _Fields = (None, None, None)
+) -> _Fields:
+    better, part, warn_only = otherwise
+    for pattern, entry in reversed(entries):
+        if pattern.search(name):
+            better = better if entry.better is None else entry.better
+            part = part if entry.part is None else entry.part
+            warn_only = warn_only if entry.warn_only is None else entry.warn_only
+    return better, part, warn_only
+
+
+@lru_cache(1 << 16)
+def _shipped_fields(name: str) -> _Fields:
+    return _fields_of(name, _shipped())
 
 
 @cache

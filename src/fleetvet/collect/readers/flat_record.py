@@ -1,6 +1,7 @@
 """One node's {key: value} object, which both of SuperBench's summaries are made of."""
 
 import math
+import struct
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -40,15 +41,21 @@ def _as_text(fact: Any) -> str:
     return str(int(fact) if type(fact) is float and fact.is_integer() else fact)
 
 
-def read_record(file: File, record: dict[str, Any]) -> Reading:
+def bare_keys(record: dict[str, Any]) -> list[str]:
+    """The few that name no benchmark. Only they can be facts, or tell of the test."""
+    return [key for key in record if "/" not in key and key != "node"]
+
+
+def read_record(file: File, record: dict[str, Any], bare: list[str] | None = None) -> Reading:
+    bare = bare_keys(record) if bare is None else bare
     node = record.pop("node", file.node)
     if type(node) not in (str, int) or not str(node).strip():
         raise ValueError(f'"node" must be a name, not {node!r:.40}')
     node = str(node).strip()
     METRICS.check(len(record))
-    told = {key: record[key] for key in record if "/" not in key and tells_of_test(key)}
+    told = {key: record[key] for key in bare if tells_of_test(key)}
     if not told:
-        return _figures_of(file, node, record)
+        return _figures_of(file, node, record, bare)
     findings, times = [], []
     for key, value in told.items():
         if TIME_FIELD.fullmatch(key.lower()) and (at := _time_in(key, value)):
@@ -64,7 +71,7 @@ def read_record(file: File, record: dict[str, Any]) -> Reading:
             if outcome in ("fail", "unknown", "warn"):
                 message = f"{file.name}: its {key} is {str(value)[:80]}"
                 findings.append(outcome_finding(node, outcome, message, outcome_key(key)))
-    reading = _figures_of(file, node, record)
+    reading = _figures_of(file, node, record, bare)
     return reading._replace(findings=[*reading.findings, *findings], measured_at=max(times, default=None))
 
 
@@ -90,13 +97,12 @@ def _outcome_in(value: Any, field: Field) -> Outcome | None:
     return None if outcome == "unknown" and field == "maybe outcome" else outcome
 
 
-def _figures_of(file: File, node: str, record: dict[str, Any]) -> Reading:
-    facts = [key for key in record if "/" not in key and is_fact(key)]  # the first test spares most calls
+def _figures_of(file: File, node: str, record: dict[str, Any], bare: list[str]) -> Reading:
+    facts = [key for key in bare if key in record and is_fact(key)]
     attributes = [Attribute(node, key, _as_text(value)) for key in facts if (value := record.pop(key)) is not None]
-    if set(map(type, record.values())) <= {float, int}:
-        with suppress(OverflowError):
-            values = np.fromiter(record.values(), float, len(record))
-            return Reading(file, node, tuple(record), values, attributes=attributes)
+    with suppress(struct.error, OverflowError):  # not all are numbers
+        values = np.frombuffer(struct.pack(f"{len(record)}d", *record.values()))
+        return Reading(file, node, tuple(record), values, attributes=attributes)
     numbers = {}
     for key, value in record.items():
         try:

@@ -36,10 +36,13 @@ def findings_by_row(file: File, grid: Grid, times: RowTimes | None) -> Callable[
     counts = _counts(grid)
     is_count = np.zeros(len(grid.keys), dtype=bool)
     is_count[list(counts)] = True
-    notable = np.isinf(grid.values) | (is_count[grid.key_of] & (np.abs(grid.values) >= 1))
+    notable, counting = np.isinf(grid.values), is_count[grid.key_of]
+    notable[counting] |= np.abs(grid.values[counting]) >= 1
     for number, figures in enumerate(grid.figures):
         if figures.outcomes:
             notable[:, number] = np.isin(figures.outcomes, ("fail", "unknown", "warn"))[figures.column.codes]
+
+    is_any_notable = notable.any()
 
     def place(row: int) -> str:
         return f"{file.name}, row {row + 1} below the header"
@@ -65,9 +68,8 @@ def findings_by_row(file: File, grid: Grid, times: RowTimes | None) -> Callable[
             yield unread(node, row, column, "number")
 
     def of_rows(node: str, rows: Indices) -> list[Finding]:
-        found = [
-            one for index, number in np.argwhere(notable[rows]).tolist() for one in of_cell(node, rows[index], number)
-        ]
+        cells = np.argwhere(notable[rows]).tolist() if is_any_notable else []
+        found = [one for index, number in cells for one in of_cell(node, rows[index], number)]
         if times:
             found += [unread(node, row, times.column, "date") for row in rows[np.isinf(times.seconds[rows])][:1]]
         first = {(one.severity, one.metric, one.device): one for one in reversed(found)}
@@ -79,6 +81,8 @@ def findings_by_row(file: File, grid: Grid, times: RowTimes | None) -> Callable[
 def _counts(grid: Grid) -> dict[int, tuple[Count, float]]:
     """By key that counts errors or holds an exit code: its kind, and the table's median."""
     kinds = {code: kind for code, key in enumerate(grid.keys) if (kind := count_named(parse_key(key).metric))}
+    if not kinds:
+        return {}
     cells = np.isin(grid.key_of, list(kinds)) & np.isfinite(grid.values)
     codes, values = grid.key_of[cells], grid.values[cells]
     order = np.lexsort((values, codes))

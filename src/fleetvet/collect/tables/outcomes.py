@@ -5,10 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fleetvet.collect.outcomes import Field, Outcome, count_named, field_named, is_plain_outcome, outcome_of
-from fleetvet.collect.tables.sheets import Column, is_blank
+from fleetvet.collect.tables.sheets import MOST_WORDINGS, Column, is_blank
 from fleetvet.support.arrays import Floats
-
-_MOST_WORDINGS = 50  # in a column that only its cells show to be one of outcomes
 
 
 class Outcomes(NamedTuple):
@@ -41,7 +39,7 @@ def outcomes_in(column: Column) -> Outcomes | None:
 def _field_of(column: Column) -> Field | None:
     name = column.name.strip()
     field = field_named(name)
-    if field is None and len(column.cells) > _MOST_WORDINGS:
+    if field is None and len(column.cells) > MOST_WORDINGS:
         return None
     texts = [text for text in column.texts() if not is_blank(text)]
     if all(map(_is_number, texts)):

@@ -1,5 +1,6 @@
 """What a sheet says about each node. It is long (a `metric` and a `value` column) or has a column per metric."""
 
+import math
 import re
 import time
 from collections import Counter
@@ -75,18 +76,24 @@ def read_sheet(file: File, sheet: Sheet, as_of: float) -> Iterator[Reading]:
         return
     seconds = _seconds(table, file)
     # Rows after `as_of` or in the future are a series of their own, so that they replace no other row.
-    series_of = 2 * table.node_of + (seconds > min(as_of, time.time() + LARGEST_ZONE))
-    night_of = number_nights(seconds, series_of) if table.times else table.node_of
+    series_of = night_of = table.node_of
+    if table.times:
+        series_of = 2 * table.node_of + (seconds > min(as_of, time.time() + LARGEST_ZONE))
+        night_of = number_nights(seconds, series_of)
     named = np.array(list(map(bool, table.nodes)))[table.node_of]
-    METRICS.check(np.bincount(night_of[named]).max(initial=0) * len(table.figures))
+    METRICS.check(np.bincount(night_of if named.all() else night_of[named]).max(initial=0) * len(table.figures))
     devices, device_of = _devices(table.role.get("device"), rows)
-    values = np.array([figures.numbers[figures.column.codes] for figures in table.figures])
-    grid = Grid(table.figures, values.reshape(len(table.figures), rows).T, *_keys(table, devices, device_of, night_of))
+    values = np.empty((len(table.figures), rows))
+    for figures, own_values in zip(table.figures, values, strict=True):
+        own_values[:] = figures.numbers[figures.column.codes]
+    grid = Grid(table.figures, np.ascontiguousarray(values.T), *_keys(table, devices, device_of, night_of))
     measured = np.isfinite(grid.values)
     if (nameless := ~named & measured[:, [not figures.outcomes for figures in table.figures]].any(axis=1)).any():
         raise ValueError(f"row {nameless.argmax() + 1} below the header has a figure but no node")
     counted = measured | _gaps(grid, measured, seconds) if table.times else measured
-    nights = list(_nights(table, night_of, series_of, seconds, np.where(counted, grid.key_of, -1)))
+    nights = list(
+        _nights(table, night_of, series_of, seconds, np.where(counted, grid.key_of, -1) if table.times else grid.key_of)
+    )
     findings_in = findings_by_row(file, grid, table.times)
     facts = [(_SAME_ATTRIBUTE.get(plain(col.name), plain(col.name)), col.texts(), col.codes) for col in table.facts]
     is_outcome = np.array([bool(figures.outcomes) for figures in table.figures], dtype=bool)
@@ -97,7 +104,7 @@ def read_sheet(file: File, sheet: Sheet, as_of: float) -> Iterator[Reading]:
         if is_outcome.any():
             codes, numbers = _with_worst_outcomes(codes, numbers, np.broadcast_to(is_outcome, cells.shape)[cells])
         if (layout := layouts.get(codes.tobytes())) is None:
-            layout = layouts[codes.tobytes()] = tuple(grid.keys[code] for code in codes.tolist())
+            layout = layouts[codes.tobytes()] = tuple(map(grid.keys.__getitem__, codes.tolist()))
         attributes = [
             attribute
             for name, texts, fact_of in facts
@@ -109,7 +116,7 @@ def read_sheet(file: File, sheet: Sheet, as_of: float) -> Iterator[Reading]:
 def _seconds(table: _Table, file: File) -> Floats:
     """Each row's time. A row without a date joins its node's newest night, so that what it shows is not lost."""
     if not table.times:
-        return np.zeros(len(table.node_of))
+        return np.broadcast_to(0.0, len(table.node_of))
     seconds, newest = table.times.seconds, np.zeros(len(table.nodes))
     is_past = seconds <= time.time() + LARGEST_ZONE
     np.maximum.at(newest, table.node_of[is_past], seconds[is_past])
@@ -133,7 +140,8 @@ def _nights(table: _Table, night_of: Indices, series_of: Indices, seconds: Float
         needed = order[firsts[key_of[order].ravel()[firsts] >= 0] // key_of.shape[1]]
         newest = order[np.unique(series_of[order], return_index=True)[1]]
         order = order[np.isin(night_of[order], night_of[np.concatenate([needed, newest])])]
-    for rows in np.split(order, np.flatnonzero(np.diff(night_of[order])) + 1):
+    sizes = np.bincount(night_of[order] if table.times else night_of)
+    for rows in np.split(order, np.cumsum(sizes[sizes > 0])[:-1]):
         node = table.nodes[table.node_of[rows[0]]]
         if node and node.lower() not in _TOTALS and plain(node) not in NODE_COLUMNS:  # or the header, after `cat *.csv`
             yield _Night(node, rows, float(seconds[rows].max()) if table.times else None)
@@ -224,10 +232,10 @@ def _figures(column: Column, numbers: Floats, metric: Column | None) -> Figures:
 def _labels(column: Column | None, rows: int, otherwise: str = "") -> tuple[list[str], Indices]:
     """The distinct texts, and each row's index into them. Cells that differ only in spacing count as one."""
     if column is None:
-        return [otherwise], np.zeros(rows, dtype=np.intp)
+        return [otherwise], np.broadcast_to(np.intp(0), rows)
     code_of = numbering()
     codes = numbers_of(column.texts(), code_of)
-    return list(code_of), codes[column.codes]
+    return list(code_of), column.codes if len(code_of) == len(codes) else codes[column.codes]
 
 
 def _devices(column: Column | None, rows: int) -> tuple[list[tuple[str, int | None]], Indices]:
@@ -249,8 +257,8 @@ def _keys(
 ) -> tuple[list[str], Indices]:
     """The distinct keys, and each cell's index into them, by [row, figure]."""
     benchmarks, benchmark_of = _labels(table.role.get("benchmark"), len(night_of))
-    code_of = numbering()
-    key_of = np.empty((len(night_of), len(table.figures)), dtype=np.intp)
+    code_of, nights = numbering(), int(night_of.max(initial=0)) + 1
+    key_of = np.empty((len(table.figures), len(night_of)), dtype=np.int32)
     for number, figures in enumerate(table.figures):
         metrics, metric_of = _labels(figures.metric, len(night_of))
         metrics = list(map(_as_key, metrics))
@@ -259,21 +267,31 @@ def _keys(
             tested, metric_of = _labels(table.role["metric"], len(night_of))
             owners = (_as_key(name).rpartition("/") for name in tested)
             metrics = [f"{folder}/{metrics[0]}" if folder else f"{name}_{metrics[0]}" for folder, _, name in owners]
-        combined = (metric_of * len(benchmarks) + benchmark_of) * len(devices) + device_of
-        _, first_rows, codes = np.unique(combined, return_index=True, return_inverse=True)
+        shape = len(metrics), len(benchmarks), len(devices)
+        combined = metric_of if shape[1:] == (1, 1) else (metric_of * shape[1] + benchmark_of) * shape[2] + device_of
+        present, codes = _distinct(combined, math.prod(shape))
         # Sample numbers follow the benchmark's name, so a repeated metric without one serves as its own benchmark.
-        nameless = not figures.outcomes and not all("/" in metric for metric in metrics if metric)
-        cells = (codes * (night_of.max(initial=0) + 1) + night_of)[np.isfinite(figures.numbers)[figures.column.codes]]
-        repeated = nameless and len(np.unique(cells)) < len(cells)
+        repeated = False
+        if not figures.outcomes and not all("/" in metric for metric in metrics if metric):
+            cells = (codes * nights + night_of)[np.isfinite(figures.numbers)[figures.column.codes]]
+            repeated = len(_distinct(cells, len(present) * nights)[0]) < len(cells)
         keys = []
-        for row in first_rows.tolist():
-            spelt = "/".join(filter(None, [benchmarks[benchmark_of[row]], metrics[metric_of[row]] or "value"]))
+        for of_metric, of_benchmark, of_device in np.transpose(np.unravel_index(present, shape)).tolist():
+            spelt = "/".join(filter(None, [benchmarks[of_benchmark], metrics[of_metric] or "value"]))
             benchmark, _, metric = spelt.rpartition("/")
             benchmark = benchmark or (metric if repeated else "")
-            prefix, rank = devices[device_of[row]]
+            prefix, rank = devices[of_device]
             keys.append(f"{benchmark}{'/' * bool(benchmark)}{prefix}{metric}{'' if rank is None else f':{rank}'}")
-        key_of[:, number] = numbers_of(keys, code_of)[codes]
-    return list(code_of), key_of
+        key_of[number] = numbers_of(keys, code_of).astype(np.int32)[codes]
+    return list(code_of), np.ascontiguousarray(key_of.T)
+
+
+def _distinct(numbers: Indices, below: int) -> tuple[Indices, Indices]:
+    """The distinct numbers in order, and each number's index into them. Counting is quicker than sorting."""
+    if below > 4 * len(numbers):
+        return np.unique(numbers, return_inverse=True)
+    is_present = np.bincount(numbers, minlength=below) > 0
+    return np.flatnonzero(is_present), numbers if is_present.all() else (is_present.cumsum() - 1)[numbers]
 
 
 def _attributes(

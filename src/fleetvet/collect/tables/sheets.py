@@ -14,9 +14,10 @@ import numpy as np
 
 from fleetvet.collect.tables import NODE_COLUMNS, plain
 from fleetvet.support.arrays import Floats, Indices, numbering, numbers_of
-from fleetvet.support.limits import LINE, TABLE_CELLS, TABLE_COLUMNS, TABLE_FILE, check_unpacking
+from fleetvet.support.limits import LINE, MIB, TABLE_CELLS, TABLE_COLUMNS, TABLE_FILE, check_unpacking
 
 MOST_TITLE_ROWS = 30
+MOST_WORDINGS = 50  # in a column that only its cells show to be one of outcomes
 _DELIMITERS = ",;\t|"
 _BLANKS = {"", "-", "na", "n/a", "nan", "null", "none"}
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?")
@@ -27,8 +28,12 @@ _SPELT_DURATION = re.compile(r"(?:([0-9]+)d ?)?(?:([0-9]+)h ?)?(?:([0-9]+)m(?:in
 
 class Column(NamedTuple):
     name: str
-    cells: Sequence[Any]  # the distinct ones: text, numbers or None
+    cells: Sequence[Any]  # the distinct ones: text, numbers or None. Those of a column of figures may repeat
     codes: Indices  # per row, the index of its cell
+
+    @property
+    def has_many_figures(self) -> bool:
+        return isinstance(self.cells, _ArrowCells) and self.cells.numbers is not None
 
     def texts(self) -> list[str]:
         """`cells` as text. A spreadsheet holds rack 12 as 12.0."""
@@ -38,8 +43,8 @@ class Column(NamedTuple):
 class _ArrowCells(Sequence[Any]):
     """Cells that become Python objects only when needed: a column of figures may have millions."""
 
-    def __init__(self, array: Any) -> None:
-        self._array = array
+    def __init__(self, array: Any, numbers: Floats | None = None) -> None:
+        self._array, self.numbers = array, numbers
 
     def __len__(self) -> int:
         return len(self._array)
@@ -51,10 +56,30 @@ class _ArrowCells(Sequence[Any]):
         yield from self._array.to_pylist()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
-        if self._array.type in ("string", "large_string", "double") and not self._array.null_count:
-            with suppress(ValueError):  # Python also reads numbers with spaces around them
-                return np.from_dlpack(self._array.cast("double")).astype(np.float64)
-        return np.array(list(self), dtype=np.float64)
+        numbers = _arrow_numbers(self._array) if self.numbers is None else self.numbers
+        return np.array(list(self), dtype=np.float64) if numbers is None else numbers
+
+
+def _arrow_numbers(cells: Any) -> Floats | None:
+    """NaN for an empty cell. None if Arrow cannot read one: Python also reads numbers with spaces around them."""
+    import pyarrow.compute as pc
+
+    if cells.type not in ("string", "large_string", "double") or (cells.null_count and cells.type != "double"):
+        return None
+    is_filled = cells.is_valid() if cells.type == "double" else pc.binary_length(cells).cast("bool")
+    with suppress(ValueError):
+        if is_filled.true_count == len(cells):
+            return np.asarray(np.from_dlpack(cells.cast("double")), dtype=np.float64)
+        numbers = np.full(len(cells), np.nan)
+        numbers[np.from_dlpack(is_filled.cast("uint8")).view(bool)] = np.from_dlpack(
+            cells.filter(is_filled).cast("double")
+        )
+        return numbers
+    return None
+
+
+def _names_figures(name: str) -> bool:
+    return "/" in name or plain(name) == "value"
 
 
 class Sheet(NamedTuple):
@@ -100,24 +125,36 @@ def _delimited(data: bytes) -> Iterator[Sheet]:
     unquoted = re.sub(r'"[^"]*"|\([^()]*\)', "", header)
     delimiter = max(_DELIMITERS, key=unquoted.count)
     TABLE_COLUMNS.check(header.count(delimiter) + 1)
-    TABLE_CELLS.check(data.count(delimiter.encode()) + data.count(b"\n") if len(data) > TABLE_CELLS.most else 0)
+    TABLE_CELLS.check(_marks_in(data, delimiter) if len(data) > TABLE_CELLS.most else 0)
     try:
         names = next(csv.reader([header], delimiter=delimiter, skipinitialspace=True))
     except csv.Error as error:
         raise ValueError(f"its header is damaged: {error}") from error
     numbered = [str(number) for number in range(len(names))]
+    # Labels repeat, and so take little room in a dictionary.
+    labels = pyarrow.dictionary(pyarrow.int32(), pyarrow.string())
+    kinds = {
+        number: pyarrow.string() if _names_figures(name) else labels
+        for number, name in zip(numbered, names, strict=True)
+    }
     try:
         table = pyarrow.csv.read_csv(
-            pyarrow.BufferReader(data + b"\n"),
+            pyarrow.BufferReader(data if data.endswith(b"\n") else data + b"\n"),
             pyarrow.csv.ReadOptions(use_threads=False, block_size=1 << 24, skip_rows=above + 1, column_names=numbered),
             pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=_skip_if_blank),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbered, pyarrow.string())),
+            pyarrow.csv.ConvertOptions(column_types=kinds),
         )
     except pyarrow.ArrowException as error:
         raise ValueError(f"{error}{'; save the table as CSV UTF-8' * ('UTF8' in str(error))}") from error
     if len(table) and table.column(numbered[-1])[-1].as_py().endswith("\n") and data.count(b'"') % 2:
         raise ValueError(f"a quote in row {len(table)} below the header never closes")
     yield Sheet(list(map(_from_arrow, names, table.columns)), delimiter == ";")
+
+
+def _marks_in(data: bytes, delimiter: str) -> int:
+    """Delimiters and line feeds. numpy counts them four times as fast as `bytes.count`."""
+    blocks = np.split(np.frombuffer(data, np.uint8), range(MIB // 4, len(data), MIB // 4))
+    return sum(int(np.count_nonzero(block == ord(mark))) for block in blocks for mark in (delimiter, "\n"))
 
 
 def _skip_if_blank(row: Any) -> str:
@@ -159,11 +196,18 @@ def _text_columns(file: Any, groups: list[Any]) -> list[int]:
 def _from_arrow(name: str, cells: Any) -> Column:
     if not len(cells):
         return Column(name, [], np.empty(0, np.intp))
-    encoded = cells.combine_chunks()
+    encoded = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
     if hasattr(encoded, "dictionary"):
         # Its indices may be null, and its dictionary may hold what no row has.
         used = encoded.indices.dictionary_encode(null_encoding="encode")
         distinct, codes = encoded.dictionary.take(used.dictionary), used.indices
+    elif (
+        _names_figures(name)
+        and len(encoded[: 4 * MOST_WORDINGS].unique()) > MOST_WORDINGS
+        and (numbers := _arrow_numbers(encoded)) is not None
+    ):
+        # Few figures repeat, and finding those takes longer than all the rest.
+        return Column(name, _ArrowCells(encoded, numbers), np.arange(len(encoded)))
     else:
         encoded = encoded.dictionary_encode(null_encoding="encode")
         distinct, codes = encoded.dictionary, encoded.indices
@@ -188,7 +232,7 @@ def _from_cells(name: str, cells: list[Any]) -> Column:
 def numbers_in(column: Column, semicolons: bool) -> Floats:
     """A number per distinct cell: NaN for a blank, infinity for other text. Raises ValueError if one is ambiguous."""
     with suppress(TypeError, ValueError):
-        return np.array(column.cells, dtype=np.float64)
+        return np.asarray(column.cells, dtype=np.float64)
     texts = column.texts()
     commas = list(filter(_DECIMAL_COMMA.fullmatch, texts))
     ambiguous = [text for text in texts if _GROUPED.fullmatch(text) and math.isinf(_number(text.replace(",", ".")))]

@@ -46,6 +46,8 @@ def take_times(by_name: dict[str, Column], node_of: Indices, written_at: float) 
 
 def _holds_dates(name: str, column: Column) -> bool:
     """Numbers are dates only under a name that says so: a `time` of 45000 is a duration."""
+    if not name and column.has_many_figures:
+        return False
     if any(name.startswith(word) for word in ("time", "start", "end", "epoch")) and not _SURELY_TIME.fullmatch(name):
         smallest = 1e9
     else:

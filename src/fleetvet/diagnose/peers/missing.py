@@ -1,9 +1,9 @@
 """Reports metrics that a node lacks although its peers or the baseline have them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
-from itertools import compress
+from itertools import accumulate, compress, groupby
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from fleetvet.model.keys import (
 )
 from fleetvet.model.series import Series
 from fleetvet.records import Finding, counted, on_device
-from fleetvet.support.arrays import Flags
+from fleetvet.support.arrays import Flags, Floats
 
 # Not reported here: these are collected only as root or on request, or another check compares them with the peers.
 _OPTIONAL = (INVENTORY, TRACE, *GROUP_FAMILIES, *STATES)
@@ -38,25 +38,27 @@ def missing_findings(
         if family_of(series[number].key.benchmark) in _OPTIONAL:
             shares[number] = 0
     partly = np.flatnonzero((shares >= 0.5) & (shares < 1))
-    gaps = [~fleet.matrix.has_any(series[number].columns)[group.rows] for number in partly.tolist()]
-    lacks = np.array(gaps, dtype=bool).reshape(len(partly), len(group.rows)).T  # [node, series]: it has no repeat
-    only_took_part = cache(partial(_only_took_part, fleet))
-    for node in np.flatnonzero(lacks.any(axis=1)).tolist():
-        row = int(group.rows[node])
-        lacking = [
-            item.name
-            for number in partly[lacks[node]].tolist()
-            # A node does not test its connection to itself.
-            if not (item := series[number]).key.metric.startswith(f"{fleet.nodes[row]}_")
-            and not (
-                shares[number] <= 2 / 3 and item.key.metric != RETURN_CODE and only_took_part(item.key.benchmark)[row]
-            )
-        ]
-        yield from _report(fleet.nodes[row], lacking, "its peers have")
+    if partly.size:
+        yield from _against_peers(fleet, group, [series[number] for number in partly.tolist()], shares[partly])
     if baseline and baseline.suite:
         usual = {item.name for item in compress(series, shares >= 0.5)}
         if rare := sorted(baseline.suite - usual):
             yield from _against_baseline(fleet, group, series, rare, baseline)
+
+
+def _against_peers(fleet: Fleet, group: Group, series: list[Series], shares: Floats) -> Iterator[Finding]:
+    only_took_part, nodes = cache(partial(_only_took_part, fleet)), [fleet.nodes[row] for row in group.rows.tolist()]
+    place_of, longest = {node: place for place, node in enumerate(nodes)}, max(map(len, nodes))
+    lacks = np.empty((len(series), len(nodes)), dtype=bool)  # it has no repeat
+    for item, share, own in zip(series, shares.tolist(), lacks, strict=True):
+        own[:] = ~fleet.matrix.has_any(item.columns)[group.rows]
+        if share <= 2 / 3 and item.key.metric != RETURN_CODE:
+            own &= ~only_took_part(item.key.benchmark)[group.rows]
+        # A node does not test its connection to itself.
+        for name in accumulate(item.key.metric[: longest + 1].split("_")[:-1], "{}_{}".format):
+            if name in place_of:
+                own[place_of[name]] = False
+    return _report(nodes, [item.name for item in series], lacks.T, "its peers have")
 
 
 def _only_took_part(fleet: Fleet, benchmark: str) -> Flags:
@@ -73,7 +75,8 @@ def _against_baseline(
     if len(group.rows) < FEWEST_PEERS:
         for row in group.rows.tolist():
             has = {item.name for item in compress(series, holders_of(series, fleet, np.array([row])))}
-            yield from _report(fleet.nodes[row], [name for name in rare if name not in has], f"{baseline.name} has")
+            lacks = np.array([[name not in has for name in rare]])
+            yield from _report([fleet.nodes[row]], rare, lacks, f"{baseline.name} has")
     else:
         yield Finding(
             node=None,
@@ -87,26 +90,39 @@ def _against_baseline(
         )
 
 
-def _report(node: str, names: Collection[str], who_has: str) -> Iterator[Finding]:
-    grouped: dict[str, dict[Device, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for name in names:
-        key = parse_key(name)
-        grouped[key.benchmark.partition("/")[0]][key.device_kind, key.device].append(name)
-    for benchmark, by_device in grouped.items():
-        # If more than two devices lack metrics, blame the benchmark and report it once.
-        absent = [name for gaps in by_device.values() for name in gaps]
-        for (kind, device), gaps in by_device.items() if len(by_device) <= 2 else [((None, None), absent)]:
-            example = next((name for name in gaps if RETURN_CODE not in name), gaps[0])
-            yield Finding(
-                node=node,
-                check="missing",
-                severity="unknown",
-                device=device,
-                device_kind=kind,
-                benchmark=benchmark,
-                metric=without_rank(example),
-                metric_count=len(gaps),
-                message=f"{benchmark or 'the results'}{on_device(kind, device)} lacks {counted(len(gaps), 'metric')} "
-                f"that {who_has}, such as {example}",
-                action="Check that the device is present, and run the benchmark again.",
-            )
+def _report(nodes: Sequence[str], names: Sequence[str], lacks: Flags, who_has: str) -> Iterator[Finding]:
+    """`lacks` is [node, name]."""
+    keys = list(map(parse_key, names))
+    benchmarks = [key.benchmark.partition("/")[0] for key in keys]
+    devices = [(key.device_kind, key.device) for key in keys]
+    for node, own in zip(nodes, np.ascontiguousarray(lacks), strict=True):
+        by_benchmark = defaultdict[str, list[int]](list)
+        for benchmark, numbers in groupby(np.flatnonzero(own).tolist(), benchmarks.__getitem__):
+            by_benchmark[benchmark] += numbers
+        for benchmark, absent in by_benchmark.items():
+            lacking = dict.fromkeys(map(devices.__getitem__, absent))
+            if len(lacking) > 2:  # then the benchmark is blamed, and reported once
+                in_order = (names[at] for device in lacking for at in absent if devices[at] == device)
+                yield _finding(node, benchmark, (None, None), in_order, len(absent), who_has)
+                continue
+            for device in lacking:
+                gaps = [names[at] for at in absent if devices[at] == device]
+                yield _finding(node, benchmark, device, iter(gaps), len(gaps), who_has)
+
+
+def _finding(node: str, benchmark: str, device: Device, names: Iterator[str], total: int, who_has: str) -> Finding:
+    if RETURN_CODE in (example := next(names)):
+        example = next((name for name in names if RETURN_CODE not in name), example)
+    return Finding(
+        node=node,
+        check="missing",
+        severity="unknown",
+        device=device[1],
+        device_kind=device[0],
+        benchmark=benchmark,
+        metric=without_rank(example),
+        metric_count=total,
+        message=f"{benchmark or 'the results'}{on_device(*device)} lacks {counted(total, 'metric')} "
+        f"that {who_has}, such as {example}",
+        action="Check that the device is present, and run the benchmark again.",
+    )

@@ -68,8 +68,13 @@ class Siblings:
 
     def readings_in(self, numbers: Indices) -> int:
         """How many separate readings these series hold."""
-        keys = (self.series[number].key for number in numbers.tolist())
-        return len({(key.benchmark, key.device, _reading_of(key.metric)) for key in keys})
+        return len(set(self._reading_numbers[numbers].tolist()))
+
+    @cached_property
+    def _reading_numbers(self) -> Indices:
+        readings = [(item.key.benchmark, item.key.device, _reading_of(item.key.metric)) for item in self.series]
+        number_of = {reading: number for number, reading in enumerate(readings)}
+        return np.array([number_of[reading] for reading in readings])
 
 
 @cache
