@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fleetvet.collect.collection import collect
 from fleetvet.collect.dating import stale_findings
+from fleetvet.collect.guests import with_guests
 from fleetvet.collect.over_ssh import Copy, check_pattern, copy_from_nodes, is_pattern
 from fleetvet.collect.packed import ARCHIVE
 from fleetvet.collect.sources import check_exist
@@ -42,9 +43,10 @@ def read_arrivals(
         with on_cluster(None if has_archive else config.dask, [*sources, *verified]):
             expected, as_of = [*nodes, *also_expected], past_time.timestamp() if past_time else None
             fleet = collect([*sources, *verified], expected, config.not_evidence, as_of=as_of)
-    fleet = _with_configured_attributes(dated_by(fleet, past_time), config)
+    fleet = dated_by(fleet, past_time)
     fleet = replace(fleet, findings=[*fleet.findings, *stale_findings(fleet, config.max_age)])
-    return _as_on_the_nodes(fleet, copies, {*nodes, *also_expected}) if copies else fleet
+    fleet = _as_on_the_nodes(fleet, copies, {*nodes, *also_expected}) if copies else fleet
+    return _with_configured_attributes(with_guests(fleet), config)
 
 
 def _with_configured_attributes(fleet: Fleet, config: Config) -> Fleet:

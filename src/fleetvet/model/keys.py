@@ -21,7 +21,7 @@ KERNEL_LOG = "kernel-log"
 STATES = ("nvidia-smi", "rocm-smi", "amd-smi", "dcgm-exporter", "dcgm-health", "nvlink", KERNEL_LOG, "ibstat", "sysfs")
 NCCL_GROUP = "nccl-group"  # runs over several nodes, whose figures belong to none of them
 PERFTEST_GROUP = "perftest-group"  # perftest's, where the other end is known
-FABRIC = "fabric"  # our own test of the network; also the name of its reader
+FABRIC = "fabric-test"  # our own test of the network; also the name of its reader
 GROUP_FAMILIES = (NCCL_GROUP, PERFTEST_GROUP, FABRIC)
 TRACE = "trace"  # of a user's job, which no two nodes share
 

@@ -10,7 +10,7 @@ from fleetvet.collect.files import HEAD_BYTES, File
 from fleetvet.collect.leftovers import is_foreign, leftover
 from fleetvet.collect.reading import Reader, Reading, unreadable
 from fleetvet.collect.repeats import SAME_TIME_SECONDS
-from fleetvet.collect.tools import job_log, kernel_log
+from fleetvet.collect.tools import job_log, kernel_log, perftest
 from fleetvet.collect.tools.formats import parse
 from fleetvet.collect.tools.hosts import split_labelled, split_syslog
 from fleetvet.collect.tools.parsed import Parsed
@@ -52,7 +52,9 @@ def _read_text(file: File, text: str) -> list[Reading]:
     by_host = labelled or split_syslog(text)
     runs = {host: found for host, own in by_host.items() if (found := _runs_in(own, file.name))}
     if not runs:
-        return [reading_of(file, node, run) for run in _runs_in(text, file.name) for node in _nodes_of(file, run)]
+        holder = file.node if file.in_node_folder else _node_by_name(file)
+        whole = (perftest.with_partner(run, holder, file.name, text) for run in _runs_in(text, file.name))
+        return [reading_of(file, node, run) for run in whole for node in _nodes_of(file, run)]
     if len(labelled) > 1:
         silent = (host for host in labelled if host not in runs and is_node_like(host))
         return [
