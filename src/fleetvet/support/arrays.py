@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import count
+from operator import itemgetter
 
 import numpy as np
 import numpy.typing as npt
@@ -19,4 +20,6 @@ def numbering() -> dict[str, int]:
 
 
 def numbers_of(names: Sequence[str], number_of: Mapping[str, int]) -> Indices:
-    return np.fromiter(map(number_of.__getitem__, names), np.intp, len(names))
+    # itemgetter takes half the time of a loop, but gives a tuple only for two names or more.
+    numbers = itemgetter(*names)(number_of) if len(names) > 1 else map(number_of.__getitem__, names)
+    return np.fromiter(numbers, np.intp, len(names))

@@ -47,7 +47,7 @@ class Strays:
 
     def __init__(self, siblings: Siblings, loss: Badness, clearness: Badness, stands_out: Flags, least: float) -> None:
         self._siblings, self._loss, self._clearness, self._stands_out = siblings, loss, clearness, stands_out
-        self._least = least
+        self._least, self._down = least, dict[tuple[int, float], set[int]]()
         self._sizes = self._by_device(~np.isnan(loss))
 
     def _by_device(self, flags: Flags) -> Indices:
@@ -93,11 +93,16 @@ class Strays:
     def is_on_several_devices(self, series: int, node: int, least: float) -> bool:
         """Its metric is down on more of the node's devices than spikes would give."""
         slots = self._slots_of[series]
-        down = int((self._stands_out[slots, node] & (self._loss[slots, node] >= least)).sum())
-        rate = max((self._strays.sum() - self._strays[node]) / self._sizes.sum(), _LEAST_SPIKE_RATE) if down > 1 else 1
+        if (node, least) not in self._down:  # a slow device has hundreds of series to ask about
+            self._down[node, least] = set(
+                np.flatnonzero(self._stands_out[:, node] & (self._loss[:, node] >= least)).tolist()
+            )
+        if (down := len(self._down[node, least].intersection(slots))) < 2:
+            return False
+        rate = max((self._strays.sum() - self._strays[node]) / self._sizes.sum(), _LEAST_SPIKE_RATE)
         chance = len(self._siblings.metrics) * math.comb(len(slots), down) * rate**down
-        return down > 1 and (chance <= CHANCE_OF_DEVICES or down == len(slots) > 2)
+        return bool(chance <= CHANCE_OF_DEVICES or down == len(slots) > 2)
 
     @cached_property
-    def _slots_of(self) -> dict[int, Indices]:
-        return {series: slots for slots in self._siblings.metrics for series in slots.tolist()}
+    def _slots_of(self) -> dict[int, list[int]]:
+        return {series: slots for slots in map(np.ndarray.tolist, self._siblings.metrics) for series in slots}
