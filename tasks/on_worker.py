@@ -69,9 +69,8 @@ class OnWorkers:
         self._await_worker(job.node, deadline)
         for sendings_left in reversed(range(_MOST_SENDINGS)):
             child = self._ask(partial(self._send, job, deadline, str(uuid4())), deadline)
-            ring(self._client, queue_of(job.node))
             try:
-                if (result := self._result_of(child, deadline, may_resend=sendings_left > 0)) is not None:
+                if (result := self._result_of(child, job.node, deadline, may_resend=sendings_left > 0)) is not None:
                     return result
             finally:
                 self._withdraw(child)
@@ -119,14 +118,18 @@ class OnWorkers:
             work_queue_name=queue_of(job.node),
         )
 
-    def _result_of(self, child: FlowRun, deadline: Deadline, may_resend: bool) -> str | None:
+    def _result_of(self, child: FlowRun, node: str, deadline: Deadline, may_resend: bool) -> str | None:
         """None if the server's trouble kept the test from starting. One that has started is never sent again."""
         sent_at, self._children[child.id] = time.monotonic(), child
         time_given = time_at_start = deadline.left
+        next_ring = Deadline.after(0)
         while True:
             run = self._ask(partial(self._latest, child.id), deadline)
             if not (run and (state := run.state)):
                 raise NoAnswer("its run was deleted")
+            if state.is_scheduled() and not next_ring.left:  # again and again, since a restart forgets a ring
+                ring(self._client, queue_of(node))
+                next_ring = Deadline.after(_RETURN_SECONDS)
             had_outage = self._up_since > sent_at  # in which the node may have given up on ending its run
             if (state.is_final() or had_outage) and (result := self._ask(partial(self._artifact, child.id), deadline)):
                 return result
