@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
-from fsspec.implementations.local import LocalFileSystem
 
 from fleetvet.store.documents import Document
 from fleetvet.support.errors import InputError, cause_of
@@ -25,6 +24,8 @@ class Damaged(InputError):
 
 class Files:
     def __init__(self, url: str) -> None:
+        from fsspec.implementations.local import LocalFileSystem  # slow to import, and `check` has no use for it
+
         self.url = redact(url)
         self._fs, root = open_filesystem(url)
         self._root = root.rstrip("/")
