@@ -33,7 +33,7 @@ def run_fabric(folder, network):
 def test_a_slow_port_a_dead_node_and_a_slow_uplink_are_named_and_then_shown_fixed(tmp_path, network):
     network.limit("n2", "rail0", PORT_MBITS / 4)
     network.run("switch", "ip link set n7mgmt down")
-    network.limit("switch", "up-leaf1rail1", PORT_MBITS / 2)
+    network.limit("switch", "up-leaf1rail1", PORT_MBITS / 4)
     results, pairs = run_fabric(tmp_path, network)
 
     assert not_passing(results) == {"n2": "fail", "n7": "unknown"}, results.verdicts.all_findings()
@@ -48,7 +48,7 @@ def test_a_slow_port_a_dead_node_and_a_slow_uplink_are_named_and_then_shown_fixe
     one_way = next(
         pair["figures"][pair["members"].index("n2")] for pair in pairs if {"n2"} == {"n2", "n7"} & {*pair["members"]}
     )
-    assert one_way["fabric-test:pair/nic0_bw_out"] < one_way["fabric:pair/nic0_bw_in"] / 2
+    assert one_way["fabric-test:pair/nic0_bw_out"] < one_way["fabric-test:pair/nic0_bw_in"] / 2
 
     network.limit("n2", "rail0", PORT_MBITS)
     network.run("switch", "ip link set n7mgmt up")

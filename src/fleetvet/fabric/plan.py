@@ -84,9 +84,9 @@ def _needs_full_round(nodes: Sequence[str], search: Search) -> bool:
     tried = set[str]().union(*(search.leaves[run] for run in np.flatnonzero(search.crosses & is_judged)))
     is_unsure = any(
         len(runs) < CONFIRMED_BY or 1 < len(suspects) < len(leaves)
-        for blame in search.rails
+        for rail, blame in enumerate(search.rails)
         for suspects, runs in blame.uplinks.items()
-        if search.loss[runs].max() >= search.limits.fail_from
+        if search.loss[runs, rail].max() >= search.limits.fail_from
     )
     return len(leaves) > 1 and (is_unsure or not leaves <= tried)
 

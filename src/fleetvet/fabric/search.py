@@ -1,5 +1,6 @@
 """The search for blame: from the speeds of groups to ports, nodes and switches. Each rail is searched apart."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -158,7 +159,8 @@ class Search:
         per_run = _CLEAR_IN_A_CROWD * float(self.scatter[:, rail].max())
 
         def excess(runs: Runs) -> float:
-            return float(np.median(self.loss[runs, rail]) / max(per_run / len(runs) ** 0.5, WIDEST_MARGIN))
+            left = max(1 - float(np.median(self.loss[runs, rail])), 1e-9)  # shares scatter by factors, hence logarithms
+            return -math.log(left) / max(per_run / math.sqrt(len(runs)), -math.log(1 - WIDEST_MARGIN))
 
         while runs_of and excess(worst := max(runs_of.values(), key=excess)) >= 1:
             weak[frozenset(leaf for leaf, own in runs_of.items() if own == worst)] = worst
