@@ -40,7 +40,7 @@ def chosen_nodes(config: Config, node_set: str) -> list[str]:
         )
     if len(nodes) < 2:
         raise InputError(
-            "a test of the fabric needs two nodes or more: give --nodes, or a --config file that lists them"
+            "nodes: a test of the fabric needs two nodes or more; name them, or list them in the configuration"
         )
     return nodes
 
