@@ -75,7 +75,7 @@ def packed(folder):
 
 
 def tables(folder):
-    wide = pd.DataFrame(records_in(folder)).set_index("node").reset_index()
+    wide = pd.DataFrame(records_in(folder)).set_index("node").copy().reset_index()
     long = wide.melt("node", var_name="metric").dropna().sort_values("node", kind="stable")
     for name, frame in (("wide", wide), ("long", long)):
         frame.to_csv(folder / f"{name}.csv", index=False)

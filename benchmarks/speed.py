@@ -1,6 +1,7 @@
 """Times every command, flow, reader and output format on synthetic inputs, each beside its peer or floor."""
 
 import argparse
+import json
 import os
 import shutil
 import subprocess
@@ -20,6 +21,7 @@ for folder, _, names in os.walk(sys.argv[1]):
     for name in names:
         with open(f"{folder}/{name}", "rb") as file: %s
 """
+SPLITTING = EACH_FILE % "[line.split() for line in file]"
 EMPTY_FLOW = "from prefect import flow\nflow(lambda: None, name='empty')()"
 UNTARRING = """
 import json, sys, tarfile
@@ -88,6 +90,12 @@ def parsing(name=DATA):
     return {"json.loads of each line": python(PARSE_LINES, name)}
 
 
+def node_with(verdict, folder):
+    measure(fleetvet(f"check {DATA}"), folder)
+    nodes = json.loads((folder / "fleetvet-out" / "verdicts.json").read_text())["nodes"]
+    return next(node for node, own in nodes.items() if own["verdict"] == verdict)
+
+
 def startup(bench):
     quick = ["--help", "--version", "doctor", "cache reduce 1024 1024 --dim 0"]
     commands = {"python -c pass": python("pass")} | {words: fleetvet(words) for words in quick}
@@ -109,6 +117,9 @@ def results(bench):
         commands["check, with rules"] = fleetvet(
             f"check {DATA} --rules {RULES} --rules {SUMMARY_RULES} --baseline baseline.json"
         )
+        commands["spec"] = fleetvet(f"spec {DATA} --node {node_with('pass', bench.fleet(nodes))}")
+        (bench.fleet(nodes) / "spec.yaml").write_text(measure(commands["spec"], bench.fleet(nodes))[2])
+        commands["check, with that spec"] = fleetvet(f"check {DATA} --spec spec.yaml")
         for name, (kind, arguments) in SUPERBENCH.items() if bench.options.superbench else ():
             code = f"from superbench.analyzer import {kind}; {kind}().run{arguments}"
             commands[f"SuperBench's {name}"] = [bench.options.superbench, "-c", code]
@@ -126,7 +137,6 @@ def ragged(bench):
 def readers(bench):
     for nodes in bench.options.nodes:
         make("packed", folder := bench.fleet(nodes, tree=True))
-        make("tables", folder)
         unzipping = PARSE_LINES.replace("open(", "__import__('gzip').open(")
         floors = {
             "nodes": ("json.load of each file", EACH_FILE % "json.load(file)"),
@@ -134,24 +144,42 @@ def readers(bench):
             "nodes.tar.gz": ("tarfile and json.load", UNTARRING),
             f"{DATA}.gz": ("gzip and json.loads", unzipping),
         }
+        against_floors(bench, folder, nodes, floors)
+
+
+def tables(bench):
+    for nodes in bench.options.nodes:
+        make("tables", folder := bench.fleet(nodes))
+        floors = {}
         for name in ("wide.csv", "long.csv", "wide.parquet", "long.parquet", "wide.xlsx"):
             call = {"csv": "read_csv(%s)", "parquet": "read_parquet(%s)", "xlsx": "read_excel(%s, engine='calamine')"}[
                 name.partition(".")[2]
             ]
             floors[name] = (f"pandas.{call.partition('(')[0]}", f"import pandas, sys; pandas.{call % 'sys.argv[1]'}")
-        for name, (floor, code) in floors.items():
-            bench.report(
-                f"{name}, {nodes:,} nodes", folder, {floor: python(code, name), "check": fleetvet(f"check {name}")}
-            )
+        against_floors(bench, folder, nodes, floors)
+
+
+def against_floors(bench, folder, nodes, floors):
+    for name, (floor, code) in floors.items():
+        bench.report(
+            f"{name}, {nodes:,} nodes", folder, {floor: python(code, name), "check": fleetvet(f"check {name}")}
+        )
 
 
 def logs(bench):
     for nodes in bench.options.nodes:
         make("tool_logs", folder := bench.root / f"logs{nodes}", nodes)
-        commands = {"splitting every line into words": python(EACH_FILE % "[line.split() for line in file]", "logs")}
+        commands = {"splitting every line into words": python(SPLITTING, "logs")}
         commands["check, all ten tools"] = fleetvet("check logs")
-        commands |= {f"check, only {it.name}": fleetvet(f"check {it}") for it in sorted((folder / "by-tool").iterdir())}
         bench.report(f"Tool output, {nodes:,} nodes", folder, commands)
+
+
+def forms(bench):
+    for nodes in bench.options.nodes:
+        make("tool_logs", folder := bench.root / f"logs{nodes}", nodes)
+        for form in sorted((folder / "by-tool").iterdir()):
+            commands = {"splitting every line into words": python(SPLITTING, form), "check": fleetvet(f"check {form}")}
+            bench.report(f"{form.name} alone, {nodes:,} nodes", folder, commands)
 
 
 def outputs(bench):
@@ -167,6 +195,15 @@ def flows(bench):
     bench.report(
         "Flows that verify this machine", bench.root, floor | {"demo": fleetvet("demo"), "after-change": change}
     )
+
+
+def ticket(bench):
+    for nodes in bench.options.nodes:
+        with tempfile.TemporaryDirectory() as scratch:
+            measure(fleetvet(f"run {DATA} --store {scratch}/store"), folder := bench.fleet(nodes))
+            words = f"ticket {node_with('fail', folder)} --store {scratch}/store --out {scratch}/tickets"
+            commands = {"status": fleetvet(f"status --store {scratch}/store"), "ticket": fleetvet(words)}
+            bench.report(f"A failed node's ticket, {nodes:,} nodes", folder, commands)
 
 
 def store(bench):
@@ -224,6 +261,18 @@ def launchers(bench):
     script("launchers.py")
 
 
+def triage(bench):
+    script("triage_speed.py", f"--repeats={bench.options.repeats}")
+
+
+def health(bench):
+    script("health_speed.py")
+
+
+def fabric(bench):
+    script("fabric.py")
+
+
 def analysis(bench):
     script("trace_speed.py", *filter(None, [bench.options.peers]))
     script("cache_speed.py", *filter(None, [bench.options.peers]))
@@ -236,14 +285,20 @@ PARTS = {
         results,
         ragged,
         readers,
+        tables,
         logs,
+        forms,
         outputs,
         flows,
+        ticket,
         store,
         large,
         cluster,
         devices,
         launchers,
+        triage,
+        health,
+        fabric,
         analysis,
     )
 }

@@ -94,4 +94,5 @@ def _with_archive_path(entry: Entry, archives: Mapping[str, tuple[str, str]], de
         return entry
     path = entry.evidence.path.replace(*archive, 1)
     findings = [replace(old, message=old.message.replace(*archive), evidence=path) for old in entry.findings]
-    return entry._replace(evidence=entry.evidence._replace(path=path), findings=findings)
+    facts = [fact._replace(value=fact.value.replace(*archive)) for fact in entry.attributes]  # a trace names its file
+    return entry._replace(evidence=entry.evidence._replace(path=path), findings=findings, attributes=facts)

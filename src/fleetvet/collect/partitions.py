@@ -123,12 +123,18 @@ def _reader_of(file: File, readers: Sequence[Reader]) -> tuple[File, Reader | No
 
 def _reader_by_content(head: bytes, readers: Sequence[Reader]) -> Reader | None:
     text = head.removeprefix(b"\xef\xbb\xbf")
-    return next((reader for reader in with_plugins(readers) if reader.recognises(text)), None) if text else None
+    for reader in with_plugins(readers) if text else ():
+        if reader.recognises(text):
+            return reader
+    return None
 
 
 def _reader_by_path(file: File, readers: Sequence[Reader]) -> Reader | None:
-    path, candidates = file.plain_path, with_plugins(readers)
-    return next((reader for reader in candidates if reader.usual_path and reader.usual_path.search(path)), None)
+    path = file.plain_path
+    for reader in with_plugins(readers):
+        if reader.usual_path and reader.usual_path.search(path):
+            return reader
+    return None
 
 
 def _entry(reading: Reading, reader: Reader | None) -> Entry:

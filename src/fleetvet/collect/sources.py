@@ -199,7 +199,7 @@ def walk(top: str, fs: Any) -> Iterator[Listing]:
         if children and folder.count("/") >= deepest:
             yield Listing(folder, [], children[:1], str(FOLDER_DEPTH.refusal()))
             children.clear()
-        if fs is None:
+        if children and fs is None:
             children[:] = [child for child in children if not links.loops(folder, child)]
         if links.nested > NESTED_LINKS.most:
             errors.clear()

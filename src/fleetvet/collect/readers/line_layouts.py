@@ -22,6 +22,7 @@ from fleetvet.support.arrays import numbers_of
 _MOST_LAYOUTS = 16  # each is tried on a line until one fits
 _MOST_FIELDS = 20_000  # per layout: its fields are searched one by one when their order changes
 _LINES_JOINED = 8
+_is_field_name = re.compile(r'[^"\\\x00-\x1f]*').fullmatch  # that msgspec allows
 
 _Places = npt.NDArray[np.int32]
 
@@ -103,13 +104,14 @@ class Layouts:
             if not alike or len(self._place_of) > _MOST_FIELDS:
                 return
             if (order := _common_order([places, *alike])) is None:
-                self._tries += _MOST_LAYOUTS // 2
+                self._tries += _MOST_LAYOUTS // 4  # the search is slow, and lines in any order would repeat it
+                self._recent.clear()
                 return
             names = list(self._place_of)
             keys, in_lines = tuple(names[at] for at in sorted(order)), tuple(names[at] for at in order)
         facts = tuple(attribute.name for attribute in reading.attributes if is_fact(attribute.name))
-        # msgspec allows none of these in a field's name.
-        if len(keys) <= _MOST_FIELDS and not re.search(r'["\\\x00-\x1f]', "".join(keys + facts)):
+        keys, in_lines = tuple(filter(_is_field_name, keys)), tuple(filter(_is_field_name, in_lines))
+        if 0 < len(keys) <= _MOST_FIELDS and all(map(_is_field_name, facts)):
             layout = _layout_of(keys, in_lines, facts)
             self._layouts = [layout, *(other for other in self._layouts if other is not layout)]
 

@@ -19,6 +19,7 @@ _HEADER = re.compile(
     rb'(?:[^\r\n]*[,;\t] *"?(?:%s) *"?[,;\t\r\n]| *"?(?:%s) *"?[,;\t][^\r\n])' % (_NAME, _NAME),
     re.IGNORECASE,
 )
+_STEMS, _HEADER_LINES = {name[:4] for name in _NAME.split(b"|")}, 31
 # Columns that only our own exports and stores have.
 _OUR_OWN = (
     {"verdict", "peer_group"},
@@ -31,7 +32,12 @@ _OUR_OWN = (
 
 
 def _recognises(head: bytes) -> object:
-    return head.startswith(b"PAR1") or (head.lstrip()[:1] not in b"{[<" and _HEADER.match(head))
+    if head.startswith(b"PAR1"):
+        return True
+    if head.lstrip()[:1] in b"{[<":
+        return False
+    first_lines = b"\n".join(head.split(b"\n", _HEADER_LINES)[:_HEADER_LINES]).lower()
+    return any(map(first_lines.__contains__, _STEMS)) and _HEADER.match(head)  # the first test is far quicker
 
 
 def _read(file: File, as_of: float = math.inf) -> list[Reading]:

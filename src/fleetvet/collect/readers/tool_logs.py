@@ -8,17 +8,20 @@ from dataclasses import replace
 from fleetvet.collect.file_names import host_in, is_node_like, rotation_of
 from fleetvet.collect.files import HEAD_BYTES, File
 from fleetvet.collect.leftovers import is_foreign, leftover
+from fleetvet.collect.phrases import Phrases
 from fleetvet.collect.reading import Reader, Reading, unreadable
 from fleetvet.collect.repeats import SAME_TIME_SECONDS
 from fleetvet.collect.tools import job_log, kernel_log, perftest
 from fleetvet.collect.tools.formats import parse
 from fleetvet.collect.tools.hosts import split_labelled, split_syslog
 from fleetvet.collect.tools.parsed import Parsed
+from fleetvet.collect.tools.recognition import PHRASES
 from fleetvet.collect.tools.text import last_line, without_colours
 from fleetvet.model.keys import KERNEL_LOG
-from fleetvet.records import verdict_of
+from fleetvet.records import Attribute, verdict_of
 
 _LOOKED_AT_BYTES = 4 << 20  # debug lines may come before a tool's first own line
+_PHRASES = Phrases(PHRASES)
 _NOT_TEXT = re.compile(rb"[\x01-\x06]|\0ustar")  # zero bytes alone are what a crash leaves in a log
 
 
@@ -70,7 +73,7 @@ def _read_text(file: File, text: str) -> list[Reading]:
 def _runs_in(text: str, name: str) -> list[Parsed]:
     """A kernel's lines may stand among a tool's, or have lost the time stamps by which they are known."""
     kernel_lines, rest = kernel_log.set_apart(text)
-    runs = parse(rest, name) if rest else []
+    runs = parse(rest, name, search=_PHRASES.found_in) if rest else []
     if kernel_lines:
         return [*(run for run in runs if run.tool != KERNEL_LOG), *kernel_log.parse(text.replace("\0", ""), None)]
     if not runs or (all(run.tool != KERNEL_LOG for run in runs) and kernel_log.has_stamps(text)):
@@ -105,7 +108,7 @@ def reading_of(file: File, node: str, run: Parsed) -> Reading:
         tuple(run.keys),
         run.values,
         findings,
-        [attribute._replace(node=node) for attribute in run.attributes],
+        [Attribute(node, *attribute[1:]) for attribute in run.attributes],
         run.status,
         run.measured_at,
         run.proves_correct,

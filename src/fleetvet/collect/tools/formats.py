@@ -5,21 +5,22 @@ from pkgutil import resolve_name
 
 from fleetvet.collect.tools.broken import crash_at_end
 from fleetvet.collect.tools.parsed import Parsed
-from fleetvet.collect.tools.recognition import TOOLS, tools_in
+from fleetvet.collect.tools.recognition import CRASHES, TOOLS, Search, phrases_in, tools_in
 from fleetvet.collect.tools.text import clean, last_line, line_with
 from fleetvet.model.keys import KERNEL_LOG
 from fleetvet.model.verify_result import Output
 from fleetvet.records import verdict_of
 
 _imported = cache(resolve_name)  # a parser is imported only when it is needed
-_CRASHES = ("command not found", "Segmentation fault", "(core dumped)", "CANCELLED AT ")
 
 
-def parse(raw: str, name: str = "", since: float | None = None, expected: str | None = None) -> list[Parsed]:
+def parse(
+    raw: str, name: str = "", since: float | None = None, expected: str | None = None, search: Search = phrases_in
+) -> list[Parsed]:
     """Empty if no tool is recognised. `name` is the file's name, which may supply what an old log leaves out."""
     has_gap = "\0" in raw and "\0" in raw.strip("\0\n")
     raw = raw.replace("\0", "")
-    tools, text = ([expected], clean(raw)) if expected in TOOLS else tools_in(raw)
+    tools, text, found = ([expected], clean(raw), set(CRASHES)) if expected in TOOLS else tools_in(raw, search)
     runs = []
     for tool in tools:
         parser = _imported(f"fleetvet.collect.tools.{tool.replace('-', '_')}:parse")
@@ -31,7 +32,7 @@ def parse(raw: str, name: str = "", since: float | None = None, expected: str | 
             runs[-1].break_off(f"cannot be read: {cause}", "unreadable")
     # A crash in the kernel log is another program's, and says nothing about the log.
     whole = runs and all(run.status == "complete" and run.tool != KERNEL_LOG for run in runs)
-    if whole and (crash := line_with(text, *_CRASHES) or crash_at_end(text)):
+    if whole and (crash := line_with(text, *found.intersection(CRASHES)) or crash_at_end(text)):
         runs[-1].break_off(f"is mixed with the error {crash}")
     elif whole and has_gap:
         runs[-1].break_off("has zero bytes in it: part of it is lost, or it is not UTF-8")

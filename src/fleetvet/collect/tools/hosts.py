@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import filterfalse, islice
 
 from fleetvet.collect.tools.syslog import SYSLOG_LINE, host_of
 from fleetvet.support.nodesets import expand
@@ -54,7 +55,10 @@ def split_labelled(text: str) -> dict[str, str]:
         return _joined(
             (host, block) for hosts, block in zip(parts[::2], parts[1::2], strict=True) for host in expand(hosts)
         )
-    head = [line for line in _first_lines(text) if not _LAUNCHERS_LINE.match(line)]
+    lines = filterfalse(_LAUNCHERS_LINE.match, _first_lines(text))
+    if len(head := list(islice(lines, 4))) == 4 and not _LABELLED_LINE.match(head[1]):  # nearly every file
+        return {}
+    head += lines
     # The first line may be the command, and the last one cut.
     if not head or not all(map(_LABELLED_LINE.match, head[1:-1] if len(head) > 3 else head)):
         return {}

@@ -21,7 +21,9 @@ _SHOWS_BOOT = "shows_boot"  # a boot begins in this log, so an older one is of a
 BOOT_KEY = spell_key(KERNEL_LOG, _SHOWS_BOOT)
 
 _EARLY_UPTIME = re.compile(r"\s*\[ *\d{1,2}\.\d+\]")  # under 100 s, before any job has run
-_OPENING = r"(?:\[ *+\d++\.\d{6}\]|kern +:|[\w:.+ -]{15,120}? kernel: )"
+_UPTIME = r"\[ *+\d++\.\d{6}\]"
+_OPENING = rf"(?:{_UPTIME}|kern +:|[\w:.+ -]{{15,120}}? kernel: )"
+_UPTIME_LINE = re.compile(rf"\n{_UPTIME}")
 _STAMPED_LINE, _OTHER_LINE = re.compile(rf"\n{_OPENING}"), re.compile(rf"\n(?!{_OPENING}|\Z).*")
 _XID = re.compile(r"Xid \(([^)\n]{0,80})\): (\d{1,9})([^\n]*)")
 _CUT_XID = re.compile(r"NVRM: X(i(d( (\([^)\n]*(\):? ?\d*)?)?)?)?)?\Z")
@@ -55,7 +57,9 @@ class _Tally:
 
 
 def has_stamps(text: str) -> bool:
-    return bool(_STAMPED_LINE.search(text))
+    if "k" in text and "kern" in text:  # one letter is found far faster than a word, and that than any opening
+        return bool(_STAMPED_LINE.search(text))
+    return "]" in text and bool(_UPTIME_LINE.search(text))
 
 
 def set_apart(text: str) -> tuple[bool, str]:

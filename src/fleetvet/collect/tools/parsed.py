@@ -39,7 +39,8 @@ class Parsed:
             raise ValueError(f"its {metric} is {value}")
         self.keys.append(spell_key(benchmark or self.benchmark, metric, rank))
         self.values.append(value)
-        METRICS.check(len(self.keys))
+        if len(self.keys) > METRICS.number:
+            raise METRICS.refusal()
 
     def state(self, name: str, value: str | None, device: int | None = None) -> None:
         if value:

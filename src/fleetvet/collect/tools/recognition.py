@@ -25,19 +25,20 @@ _KERNEL_LINE = re.compile(
     r"|\[[A-Z][a-z]{2} [A-Z][a-z]{2} +\d\d? [\d:]{8} \d{4}\] |[\d-]{10}T[\d:]{8},\d{6}[+-]|[^\n]{10,120} kernel: )"
 )
 _DMESG_LINES = re.compile(r"(?:\n\[ *+\d++\.\d{6}\].*+)++")
-# Nearly all of gpu-burn's log. Another program's words may follow the last temperature.
-_BURN_LINES = re.compile(r"(?:\n[\d.]++%  proc'd:[^\n]* temps:[-\d C]*+)++")
+CRASHES = ("command not found", "Segmentation fault", "(core dumped)", "CANCELLED AT ")
+
+# Gives those of PHRASES that a text holds.
+Search = Callable[[str], set[str]]
 
 
 class _Sign(NamedTuple):
     phrase: str
-    letters: frozenset[str]
     search: Callable[[str, int], object] | None
 
 
 def _sign(phrase: str, then: str = "") -> _Sign:
     """`then` is a regular expression for what follows the phrase."""
-    return _Sign(phrase, frozenset(phrase), re.compile(re.escape(phrase) + then).search if then else None)
+    return _Sign(phrase, re.compile(re.escape(phrase) + then).search if then else None)
 
 
 def _phrases(*phrases: str) -> list[_Sign]:
@@ -81,33 +82,40 @@ _SIGNS = {
     "ibstat": [_sign("CA '", r"[^'\n]+'\s"), _sign("CA: '", r"[^'\n]+'\s"), _sign("Infiniband device '")],
     "sysfs": [_sign("/infiniband/", r"[^/\n]+/ports/\d+/[\w/]+:"), *_phrases("_err_count:ue: ", "/pcie_replay_count:")],
 }
-_OF_KERNEL = _phrases("NVRM: ", "SXid (PCI", "Linux version ")
+_OF_KERNEL = ("NVRM: ", "SXid (PCI", "Linux version ")
 _GPU_LIST = [_sign(" (UUID: GPU-", r"[^\s)]*\)")]
-_NO_GPU = _phrases(*NVIDIA_SMI_FAILURES)
 TOOLS = (*_SIGNS, KERNEL_LOG)
-_LETTERS = frozenset().union(*(sign.letters for signs in (*_SIGNS.values(), _OF_KERNEL, _NO_GPU) for sign in signs))
+_TOOL_OF = {sign.phrase: tool for tool, signs in _SIGNS.items() for sign in signs}
+PHRASES = (*_TOOL_OF, *(sign.phrase for sign in _GPU_LIST), *_OF_KERNEL, *NVIDIA_SMI_FAILURES, *CRASHES)
 
 
-def tools_in(raw: str) -> tuple[list[str], str]:
-    """Also returns the cleaned text, without dmesg's lines. A kernel log may be known only by its time stamps."""
+def phrases_in(text: str) -> set[str]:
+    """The search that needs no library, for the few outputs of one node."""
+    return {phrase for phrase in PHRASES if phrase in text}
+
+
+def tools_in(raw: str, search: Search) -> tuple[list[str], str, set[str]]:
+    """Also returns the cleaned text, without dmesg's lines, and its phrases.
+
+    A kernel log may be known only by its time stamps.
+    """
     is_stamped = bool(_KERNEL_LINE.match(raw))
     text = clean(_DMESG_LINES.sub("", f"\n{raw}")[1:] if is_stamped else raw)
-    brief = _BURN_LINES.sub("\n%  proc'd: ", text) if "%" in text else text
-    # One letter is found a hundred times as fast as a phrase, and most texts lack a letter of most phrases.
-    absent = {letter for letter in _LETTERS if letter not in brief}
-    tools = [tool for tool, signs in _SIGNS.items() if _shows(brief, signs, absent)]
+    found = search(text)
+    hinted = set(map(_TOOL_OF.get, found))
+    tools = [tool for tool, signs in _SIGNS.items() if tool in hinted and _shows(text, signs, found)]
     # gpu-burn and nvidia-smi nvlink print the list of nvidia-smi -L too.
-    has_list = "gpu-burn" not in tools and "nvlink" not in tools and _shows(brief, _GPU_LIST, absent)
+    has_list = "gpu-burn" not in tools and "nvlink" not in tools and _shows(text, _GPU_LIST, found)
     # Alone, such a line is reported as any other error, and a job's log must be left to its own reader.
-    has_failed = tools and _shows(brief, _NO_GPU, absent)
+    has_failed = tools and not found.isdisjoint(NVIDIA_SMI_FAILURES)
     if "nvidia-smi" not in tools and (has_list or has_failed or _NVIDIA_SMI_HEADER.match(text)):
         tools.append("nvidia-smi")
-    has_kernel_lines = (is_stamped and not tools) or _shows(raw, _OF_KERNEL, set() if is_stamped else absent)
-    return tools + [KERNEL_LOG] * has_kernel_lines, text
+    is_as_written = len(text) == len(raw) + 1 and text.endswith(raw)
+    has_kernel_lines = (is_stamped and not tools) or not (found if is_as_written else search(raw)).isdisjoint(
+        _OF_KERNEL
+    )
+    return tools + [KERNEL_LOG] * has_kernel_lines, text, found
 
 
-def _shows(text: str, signs: list[_Sign], absent: set[str]) -> bool:
-    for phrase, letters, search in signs:
-        if absent.isdisjoint(letters) and (start := text.find(phrase)) >= 0 and (not search or search(text, start)):
-            return True
-    return False
+def _shows(text: str, signs: list[_Sign], found: set[str]) -> bool:
+    return any(not search or search(text, text.find(phrase)) for phrase, search in signs if phrase in found)

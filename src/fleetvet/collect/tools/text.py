@@ -12,7 +12,8 @@ _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
 _MOMENT = rf"(?:\d{{4}}-\d\d-\d\d[T ]|(?:[A-Z][a-z]{{2}} ){{1,2}} ?\d\d? )?{_CLOCK}(?: \d{{4}})?"
 # Time stamps; srun --label; Open MPI's --tag-output; MPICH's -prepend-rank; kubectl logs --prefix.
 _PREFIX = re.compile(
-    rf"\n(?:(?:{_MOMENT}(?: std(?:out|err) [FP])?:?|\[{_MOMENT}\]| {{0,4}}\d{{1,5}}:"
+    r"\n(?=[\d\[ A-Z])(?=\[| {0,4}\d{1,5}[:-]|[A-Z][a-z]{2} )"  # a quick look, which most lines fail
+    rf"(?:(?:{_MOMENT}(?: std(?:out|err) [FP])?:?|\[{_MOMENT}\]| {{0,4}}\d{{1,5}}:"
     r"|\[\d+\]|\[pod/[^\]\n]*\])(?: |(?=\n))"
     r"|(?:\[[^\]\n]{1,80}\]){1,2}<std(?:out|err)>: ?)+"
 )
