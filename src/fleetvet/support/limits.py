@@ -55,6 +55,9 @@ NODE_NAME = Limit("a node's name", 255, "characters")
 DEVICES = Limit("devices in one report or trace", 4096)
 DEVICE_NUMBER = Limit("a device's number", 999_999)
 TOOL_OUTPUT = Limit("a site tool's output, on each stream", 64, "MiB")
+FILES_OF_NODE = Limit("files of one node", 65_535)
+FLEET_METRICS = Limit("distinct metrics of a fleet", 2_000_000)
+MATRIX_CELLS = Limit("nodes times metrics in one array", 1_000_000_000)  # 8 GB
 
 # Folders and compression
 FOLDER_DEPTH = Limit("nesting of folders", 64, "levels")
