@@ -54,7 +54,7 @@ def test_a_healthy_node_has_no_finding_in_any_form(tmp_path, form):
     assert checked_nodes(tmp_path, {"n1": files, "n2": files}).not_passing == {}
 
 
-@pytest.mark.parametrize(("odd", "shown_by", "verdict", "words"), FAULTS, ids=str)
+@pytest.mark.parametrize(("odd", "shown_by", "verdict", "words"), FAULTS, ids=[str(fault[0]) for fault in FAULTS])
 def test_each_form_gives_the_same_finding(odd, shown_by, verdict, words):
     found = [
         [(one.severity, one.device, one.message, one.action) for one in findings_in(form(**odd))] for form in shown_by
