@@ -131,3 +131,33 @@ def test_a_slip_in_the_spec_is_refused_with_its_place(tmp_path, text, cause):
     source = made.write_nodes(tmp_path / "data", {"a": node()})
     said = command("check", source, "--spec", tmp_path / "spec.yaml", "--out", tmp_path / "out")
     assert (said.status, "spec.yaml: " in said.text, cause in said.text) == (2, True, True)
+
+
+@pytest.mark.parametrize("demands", [{"gpus": 7}, None], ids=["by the spec", "as on all its peers"])
+def test_a_count_of_gpus_that_is_by_design_opens_no_incident(tmp_path, demands):
+    nodes = {f"n{number}": node(gpus=7, node=f"n{number}") for number in range(3)}
+    judged = night(tmp_path, 0, logs=nodes, **({"spec": spec_in(tmp_path, demands)} if demands else {}))
+    assert (judged.verdicts.nodes_with("fail"), open_on(tmp_path)) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("demands", "bad"),
+    [
+        ({"gpus": 4}, {"gpu_count": 3}),
+        ({"gpu_model": "H100"}, {"model": "A100"}),
+        ({"versions": {"driver": "570"}}, {}),
+    ],
+    ids=["count", "model", "version"],
+)
+def test_results_that_do_not_show_a_fact_leave_its_failure_open(tmp_path, demands, bad):
+    spec, lines = spec_in(tmp_path, demands), lambda day, **facts: [one | facts for one in results(day, nodes=["n1"])]
+    wrong = {"inventory/gpu_count": bad.get("gpu_count", 4), "gpu_model": bad.get("model", "H100"), "driver": "535"}
+    assert not_passing(night(tmp_path, 0, lines(0, **wrong), spec=spec)) == {"n1": "fail"}
+    assert not_passing(night(tmp_path, 1, lines(1), spec=spec)) == {"n1": "fail"}
+    night(tmp_path, 2, lines(2, **{"inventory/gpu_count": 4, "gpu_model": "H100", "driver": "570"}), spec=spec)
+    assert open_on(tmp_path) == []
+
+
+def test_a_node_of_unknown_model_does_not_escape_its_kind(tmp_path):
+    spec = spec_in(tmp_path, {"at_least": {"gemm": 10}, "kinds": [{"sku": "H100", "at_least": {"gemm": 120}}]})
+    assert not_passing(checked(tmp_path, fleet_of(6, GEMM), spec=spec)) == first(6, "unknown")

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from fleetvet.model.actions import Action
 from fleetvet.model.config import Config
 from fleetvet.nodes.planning import Planner, Step
-from fleetvet.nodes.pools import pooled, schedulers_of
+from fleetvet.nodes.pools import ask_all, pooled, schedulers_of
 from fleetvet.nodes.scheduler import NodeState, Refused, Scheduler, SchedulerDown
 from fleetvet.state.status import present_state
 from fleetvet.store.files import Damaged
@@ -33,11 +33,20 @@ class Applied:
         return 2 if self.problems else int(bool(self.nodes("blocked")))
 
     @property
+    def done(self) -> list[str]:
+        """Sentences about the drains and resumes that were carried out."""
+        words = {"drain": "Drained", "resume": "Resumed"}
+        return [f"{words[kind]}: {fold(nodes)}." for kind in words if (nodes := self.nodes(kind))]
+
+    @property
+    def not_done(self) -> list[str]:
+        """Sentences about what needs a person."""
+        blocked = [f"Not applied, see `fleetvet apply`: {fold(nodes)}."] if (nodes := self.nodes("blocked")) else []
+        return blocked + [f"{problem}." for problem in self.problems]
+
+    @property
     def sentences(self) -> list[str]:
-        """Of what was carried out."""
-        words = {"drain": "Drained", "resume": "Resumed", "blocked": "Not applied, see `fleetvet apply`"}
-        told = [f"{words[kind]}: {fold(nodes)}." for kind in words if (nodes := self.nodes(kind))]
-        return told + [f"{problem}." for problem in self.problems]
+        return self.done + self.not_done
 
 
 def apply(config: Config, for_real: bool) -> Applied:
@@ -47,12 +56,8 @@ def apply(config: Config, for_real: bool) -> Applied:
             "the configuration names no scheduler; add a slurm or a kubernetes section, which may be empty"
         )
     store, applied, unreadable = Store(config.store), Applied(), list[Damaged]()
-    answers: dict[Scheduler, dict[str, NodeState]] = {}
-    for scheduler in schedulers:
-        try:
-            answers[scheduler] = scheduler.states()
-        except InputError as error:  # the other pool need not wait for this one
-            applied.problems.append(str(error))
+    answers, errors = ask_all(schedulers)
+    applied.problems += map(str, errors.values())
     states = pooled(config, answers.values())
     # After the schedulers, which may be slow, so that the plan rests on the newest verdicts.
     (state, damage), actions = present_state(store), store.actions(unreadable)

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 from fleetvet.model.config import Config
 from fleetvet.model.config.operation import Kubernetes, Pool, Slurm
+from fleetvet.model.faults import LAUNCH
 from fleetvet.nodes.kubernetes import KubernetesScheduler
-from fleetvet.nodes.scheduler import KUBERNETES, SLURM, NodeState, Scheduler
+from fleetvet.nodes.scheduler import KUBERNETES, SLURM, NodeState, Scheduler, SchedulerDown
 from fleetvet.nodes.slurm import SlurmScheduler
+from fleetvet.records import Finding
 from fleetvet.support.errors import InputError
 from fleetvet.support.nodesets import expand, fold
 
@@ -17,9 +20,49 @@ def schedulers_of(config: Config) -> list[Scheduler]:
     return slurm + [KubernetesScheduler(config.kubernetes or Kubernetes())] * config.uses_kubernetes
 
 
+class Answers(NamedTuple):
+    states: dict[Scheduler, dict[str, NodeState]]  # by node, from each scheduler that answered
+    errors: dict[str, InputError]  # by the name of each that did not
+
+
+def ask_all(schedulers: Iterable[Scheduler]) -> Answers:
+    """One scheduler that is down does not hold up the other's pool."""
+    answers = Answers({}, {})
+    for scheduler in schedulers:
+        try:
+            answers.states[scheduler] = scheduler.states()
+        except InputError as error:
+            answers.errors[scheduler.name] = error
+    return answers
+
+
 def node_states(config: Config) -> dict[str, NodeState]:
-    """Of the nodes of all schedulers. Empty if the configuration names none."""
-    return pooled(config, [scheduler.states() for scheduler in schedulers_of(config)])
+    """The state of each scheduler's nodes; empty if the configuration names none. Raises if none of them answers.
+
+    The nodes of a scheduler that is down count as in use, since any of them may be running a job.
+    """
+    answers, listed = ask_all(schedulers_of(config)), _listed(config)
+    if answers.errors and not answers.states:
+        raise next(iter(answers.errors.values()))
+    unheard = {
+        node: NodeState(name, "", str(error), in_use=True)
+        for name, error in answers.errors.items()
+        for node in (*config.listed_nodes, *listed[name])
+        if name in _may_have(node, listed)
+    }
+    return unheard | pooled(config, answers.states.values())
+
+
+def already_drained(config: Config) -> tuple[dict[str, str], list[Finding]]:
+    """The scheduler's reason for each drained node, and a finding for each scheduler that is down."""
+    answers = ask_all(schedulers_of(config))
+    drained = {node: state.reason for node, state in pooled(config, answers.states.values()).items() if state.drained}
+    cost = "its nodes cannot be tested, and the drain list may hold some that are drained already"
+    action = "`fleetvet doctor` checks the way to it."
+    return drained, [
+        Finding(node=None, check=LAUNCH, severity="warn", message=f"{error}; {cost}", action=action)
+        for error in answers.errors.values()
+    ]
 
 
 def pooled(config: Config, answers: Iterable[Mapping[str, NodeState]]) -> dict[str, NodeState]:
@@ -37,13 +80,13 @@ def pooled(config: Config, answers: Iterable[Mapping[str, NodeState]]) -> dict[s
 
 def leaves(config: Config) -> dict[str, str]:
     """By node, its nearest switch or block, for the nodes whose scheduler knows one."""
-    listed = _listed(config)
-    return {
-        node: leaf
-        for scheduler in schedulers_of(config)
-        for node, leaf in scheduler.leaves().items()
-        if scheduler.name in _may_have(node, listed)
-    }
+    listed, found = _listed(config), dict[str, str]()
+    for scheduler in schedulers_of(config):
+        with suppress(SchedulerDown):  # `node_states` leaves its nodes out of the test
+            found |= {
+                node: leaf for node, leaf in scheduler.leaves().items() if scheduler.name in _may_have(node, listed)
+            }
+    return found
 
 
 def scheduler_names(config: Config, nodes: Iterable[str], may_ask: bool) -> dict[str, str]:

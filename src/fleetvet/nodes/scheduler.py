@@ -21,7 +21,7 @@ class Refused(InputError):
 
 class NodeState(NamedTuple):
     scheduler: str
-    state: str  # in the scheduler's words: idle, mixed, drained*, cordoned, ...
+    state: str  # in the scheduler's words: idle, mixed, drained*, cordoned; empty if it did not answer
     reason: str = ""  # why it is out of service
     idle: bool = False  # a job could start on it now, and have all its GPUs
     in_use: bool = False
@@ -33,7 +33,7 @@ class NodeState(NamedTuple):
 
     @property
     def told(self) -> str:
-        return f"{self.scheduler} has it as {self.state}"
+        return f"{self.scheduler} has it as {self.state}" if self.state else self.reason
 
 
 class Scheduler(Protocol):

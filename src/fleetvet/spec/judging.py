@@ -17,7 +17,7 @@ from fleetvet.model.series import Series
 from fleetvet.records import Finding, Severity, counted, on_device
 from fleetvet.spec.bounds import Bound, Held
 from fleetvet.spec.facts import Facts
-from fleetvet.spec.spec_file import Demands, Spec, demands_on
+from fleetvet.spec.spec_file import Demands, Spec, demands_on, skus_of
 from fleetvet.support.arrays import Flags, Indices
 from fleetvet.support.figures import figure
 from fleetvet.support.patterns import Pattern
@@ -65,17 +65,24 @@ def hold_to_spec(fleet: Fleet, spec: Spec | None, series: Sequence[Series]) -> H
     for demands, rows, is_of_a_kind in demands_on(fleet, spec) if spec else ():
         found.nodes[rows] = bool(demands.model_fields_set - {"at_least", "at_most"})
         _Judge(found, facts, demands, rows[has_evidence[rows]]).judge(series)
-        if spec and not is_of_a_kind and not demands.model_fields_set and any(kind.sku for kind in spec.kinds):
-            found.findings += (_of_no_kind(fleet.nodes[row]) for row in rows[has_evidence[rows]].tolist())
+        if spec and not is_of_a_kind and any(kind.sku for kind in spec.kinds):
+            found.findings += _of_no_kind(fleet, rows[has_evidence[rows]], demands)
         found.findings += _on_runs_together(fleet, demands, rows, series)
     return found
 
 
-def _of_no_kind(node: str) -> Finding:
-    action = "Check that it is the model that was ordered, and add its kind to the spec."
-    return Finding(
-        node=node, check=CHECK, severity="warn", message="it is of no kind that the spec lists", action=action
-    )
+def _of_no_kind(fleet: Fleet, rows: Indices, demands: Demands) -> Iterator[Finding]:
+    """Report the nodes whose kind cannot be told, and those of which the spec asks nothing."""
+    skus = skus_of(fleet)
+    for node in (fleet.nodes[row] for row in rows.tolist()):
+        if node not in skus:
+            message = "the spec tells kinds apart by their sku, which its evidence does not show"
+            action = f"{_FROM_SMI} Or give its sku under attributes in the configuration."
+            yield Finding(node=node, check=CHECK, severity="unknown", message=message, action=action)
+        elif not demands.model_fields_set:
+            message = "it is of no kind that the spec lists"
+            action = "Check that it is the model that was ordered, and add its kind to the spec."
+            yield Finding(node=node, check=CHECK, severity="warn", message=message, action=action)
 
 
 class _Judge:
@@ -102,13 +109,21 @@ class _Judge:
                 self._hold(own, bound, f"a metric that matches {pattern}", "Run that benchmark on the node.")
 
     def _say(
-        self, where: ArrayLike, severity: Severity, message: str, action: str, shown: np.ndarray | None = None
+        self,
+        where: ArrayLike,
+        severity: Severity,
+        message: str,
+        action: str,
+        shown: np.ndarray | None = None,
+        part: str | None = None,
     ) -> None:
         """`{}` in the message stands for each node's item of `shown`."""
         for place in np.flatnonzero(where).tolist():
             text = message if shown is None else message.format(shown[place])
             node = self.fleet.nodes[self.rows[place]]
-            self.found.findings.append(Finding(node=node, check=CHECK, severity=severity, message=text, action=action))
+            self.found.findings.append(
+                Finding(node=node, check=CHECK, severity=severity, message=text, action=action, part=part)
+            )
 
     def _hold(self, series: Sequence[Series], bound: Bound, asked: str, gather: str) -> None:
         has = self.found.hold(self.fleet, self.rows, series, bound)
@@ -132,7 +147,7 @@ class _Judge:
             self.found.findings.append(replace(failure, action=look + _OR_CORRECT, value=has, reference=wanted))
         self._say(listed > wanted, "warn", words, "Check that this is the node that the spec means.", listed)
         message = f"the spec asks for {counted(wanted, 'GPU')}, and its evidence shows {{}}"
-        self._say(np.isnan(listed) & (measured < wanted), "unknown", message, _FROM_SMI, measured)
+        self._say(np.isnan(listed) & (measured < wanted), "unknown", message, _FROM_SMI, measured, part="gpu")
         self._overrule(keys.GPU_COUNT, ~np.isnan(listed))
 
     def _overrule(self, metric: str, where: Flags | slice = slice(None)) -> None:
@@ -190,7 +205,7 @@ class _Judge:
         models = self.facts.gpu_models(node) if model else []
         if model and not models:
             message = f"the spec asks for GPUs of the model {model}, which its evidence does not show"
-            yield finding(severity="unknown", message=message, action=_FROM_SMI)
+            yield finding(severity="unknown", part="gpu model", message=message, action=_FROM_SMI)
         if others := [other for other in models if not is_in_name(model or "", other)]:
             message = f"it has {', '.join(others)}, and the spec asks for {model}"
             yield finding(severity="fail", part="gpu model", message=message, action="Replace the GPU" + _OR_CORRECT)
@@ -198,7 +213,7 @@ class _Judge:
             asked, own = f"{name} {' or '.join(wanted)}", self.facts.attributes[name].get(node, ())
             if not own:
                 message = f"the spec asks for {asked}, which its evidence does not show"
-                yield finding(severity="unknown", message=message, action=_FROM_SMI)
+                yield finding(severity="unknown", part=name, message=message, action=_FROM_SMI)
             for item in [item for item in own if not any(_is_version(one, item.value) for one in wanted)][:1]:
                 message = f"its {name}{on_device(item.device_kind, item.device)} is {item.value}"
                 action = f"Install {asked}{_OR_CORRECT}"

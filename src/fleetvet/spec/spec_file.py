@@ -61,10 +61,15 @@ def read_spec(path: Path) -> Spec:
     return spec
 
 
+def skus_of(fleet: Fleet) -> dict[str, str]:
+    """By node, the text that a kind's `sku` is looked for in. A later attribute overrules an earlier."""
+    names = ("gpu", "gpu_type", "gpu_model", "gpus", "sku")
+    return {node: sku for name in names for node, sku in fleet.attribute(name).items()}
+
+
 def demands_on(fleet: Fleet, spec: Spec) -> Iterator[tuple[Demands, Indices, bool]]:
     """Each set of demands, its nodes' rows, and whether they are of any kind. A later kind overrules an earlier."""
-    skus = {node: sku for name in ("gpu_model", "gpus", "sku") for node, sku in fleet.attribute(name).items()}
-    kinds_of = defaultdict[str, list[int]](list)
+    skus, kinds_of = skus_of(fleet), defaultdict[str, list[int]](list)
     for number, kind in enumerate(spec.kinds):
         named, wanted = {node for nodes in kind.nodes for node in expand(nodes)}, kind.sku
         fitting = {sku for sku in set(skus.values()) if any(is_in_name(one, sku) for one in wanted)}

@@ -90,8 +90,8 @@ def _retested(incident: Incident, sign: Sign, seen: Observation, changes: Sequen
     if readings := _rerun(incident, sign, seen, since):
         passes = _passes(incident, sign, seen, readings, changed_at)
         return replace(sign, passed_at=_newest(readings) if passes else None)
-    if sign.finding.check == "spec" and not seen.config.spec:  # nothing has asked for it again
-        return sign
+    if sign.finding.check == "spec" and (not seen.config.spec or (incident.node, incident.part) in seen.unshown):
+        return sign  # no spec has judged it again
     if not sign.retest and not sign.finding.metric:
         return replace(sign, passed_at=_read_again_at(incident, sign, seen, since))
     return replace(sign, passed_at=changed_at and _compared_at(incident, seen, max(since, changed_at)))

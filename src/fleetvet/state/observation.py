@@ -26,7 +26,7 @@ from fleetvet.model.incidents import (
     incident_id,
     time_at,
 )
-from fleetvet.model.keys import Key, family_of, parse_key, spell_key
+from fleetvet.model.keys import GPU_COUNT, Key, family_of, parse_key, spell_key
 from fleetvet.model.meanings import Meaning, Meanings
 from fleetvet.model.parts import whole_part
 from fleetvet.model.verify_result import PASSIVE, VERIFIED
@@ -87,6 +87,11 @@ class Observation:
             if not others or newest.at - others[-1][1].at > _SAME_MOMENT:
                 found[node].append(newest)
         return found
+
+    @cached_property
+    def unshown(self) -> set[tuple[str | None, str | None]]:
+        """The nodes and parts of which the spec asks a fact that the evidence does not show."""
+        return {(one.node, one.part) for one in self.findings if one.check == "spec" and one.severity == "unknown"}
 
     def _incident(self, finding: Finding, rack: str | None) -> Incident:
         kind, benchmark, device = kind_of(finding), finding.benchmark or "", (finding.device_kind, finding.device)
@@ -162,7 +167,7 @@ class Observation:
         doubts = defaultdict[str | None, set[str | None]](set)
         for finding in self.findings:
             if finding.severity == "unknown" and not finding.waiver:
-                if finding.check in ("devices", STORE) or parse_key(finding.metric or "").metric == "gpu_count":
+                if finding.check in ("devices", STORE) or parse_key(finding.metric or "").metric == GPU_COUNT:
                     doubts[finding.node].add(None)
                 elif finding.benchmark:
                     doubts[finding.node].add(finding.benchmark.partition("/")[0])

@@ -106,9 +106,8 @@ def count_incidents(rows: list[Row], by: str) -> list[Row]:
     for row in rows:
         name, device = row.get(by), followed.get(row["id"], row)
         if by == "device":
-            name = (
-                device["serial"] or device["uuid"] or f"{row['node']} {name_device(row['device_kind'], row['device'])}"
-            )
+            place = f"{row['node'] or row['switch']} {name_device(row['device_kind'], row['device'])}"
+            name = device["serial"] or device["uuid"] or place
         own, fault = faults[(name or "(none)").strip()], row["follows"] or row["id"]
         own[fault] = own.get(fault, False) or row["open"]
     counts = [{by: name, "incidents": len(own), "open": sum(own.values())} for name, own in sorted(faults.items())]

@@ -16,6 +16,7 @@ from fleetvet.diagnose.past import REMEMBERED_RUNS, Night, Past
 from fleetvet.model.baseline import Proposal
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.incidents import NEVER, Event, Incident, PastRun, Sign, State
+from fleetvet.model.keys import GPU_COUNT, parse_key
 from fleetvet.records import Finding
 from fleetvet.state.advance import advance
 from fleetvet.state.carry import Attendance, Cutoff
@@ -52,9 +53,17 @@ class StoredRun:
         self._recorded = {_name_of(one, sign) for one in self.state.incidents for sign in one.signs}
 
     def record_failures(self, fleet: Fleet) -> None:
-        """At once, since the run may break before its commit. A run over several nodes blames nobody yet."""
+        """Record the failures that the evidence shows by itself, since the run may break before its commit.
+
+        Two kinds wait for the diagnosis: a run over several nodes blames nobody yet, and the spec or the peers may
+        show that a count of GPUs is by design.
+        """
         config, now = self._inputs.config, self._past_time or datetime.now(UTC)
-        findings = [finding for finding in fold_overlaps(reported_findings(fleet)) if not finding.group]
+        findings = [
+            finding
+            for finding in fold_overlaps(reported_findings(fleet))
+            if not finding.group and parse_key(finding.metric or "").metric != GPU_COUNT
+        ]
         self._record(Observation(fleet, findings, config, self._inputs.meanings, self._as_of, now))
 
     def _record(self, seen: Observation) -> None:
