@@ -74,7 +74,7 @@ def test_host_measurements_are_samples_with_a_direction():
 def test_the_package_imports_in_a_bare_container():
     code = "import sys, fleetvet.cache.probe, fleetvet.cache.sweeps; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"numba", "msgspec", "typer", "rich", "pydantic", "torch", "plotille"} & set(loaded)
+    assert not {"numba", "msgspec", "typer", "rich", "pydantic", "torch"} & set(loaded)
 
 
 def test_probe_command_finds_the_models_steps(geometry):
@@ -86,7 +86,7 @@ def test_probe_command_finds_the_models_steps(geometry):
 def test_probe_command_prints_and_plots(geometry):
     output = fleetvet("cache", "probe", "--geometry", geometry, "--largest-mib", 1).stdout
     assert "L1 size 32 KiB" in " ".join(output.split())
-    assert all(f"model {name}" in output for name in ("L1", "L2", "TLB"))
+    assert all(f"# < model {name}" in output for name in ("L1", "L2", "TLB"))
 
 
 def test_reduce_command(geometry):

@@ -14,6 +14,7 @@ from fleetvet.model.config import load_config
 from fleetvet.model.verify_result import Result
 from fleetvet.support.errors import InputError
 from fleetvet.verify.request import Request, Tool
+from fleetvet.verify.resets import acknowledge_reset
 from fleetvet.verify.run import verify_machine
 from fleetvet.verify.tools import run_tool
 
@@ -67,6 +68,21 @@ def test_errors_before_a_repair_do_not_count(tmp_path, install):
     said = checked(verify_machine(Request(node="n1", passive=True, since=repaired), tmp_path)).said_of("n1")
     assert "Xid 63" in said
     assert "Xid 79" not in said
+
+
+def test_an_acknowledged_reset_holds_for_a_verification_by_hand(tmp_path, install, monkeypatch):
+    monkeypatch.setenv("FLEETVET_NODE_STATE", str(tmp_path))
+    install("dmesg", made.xid(79, stamp="2024-01-01T23:00:00,000001+00:00"))
+    acknowledge_reset("n1")
+    runs = [fleetvet("verify", "--passive", "--node", node, "--out", tmp_path / node) for node in ("n1", "n2")]
+    assert [done.returncode for done in runs] == [0, 1]
+
+
+@pytest.mark.parametrize(("row", "status", "words"), [("n1,pass", 0, "n1: pass"), ("n1.lab,FAIL", 1, "n1: fail")])
+def test_a_tools_table_counts_on_the_node_too(tmp_path, install, row, status, words):
+    install("site", f"node,status,copy_bw\n{row},3\n")
+    done = fleetvet("verify", "--device=cpu", "--case=plain-fp32", "--tool=site", "--node=n1", "--out", tmp_path)
+    assert (done.returncode, words in done.stdout) == (status, True), done.stdout
 
 
 def test_a_verification_runs_the_tools_and_carries_their_output(tmp_path, install):

@@ -1,7 +1,6 @@
 """`fleetvet baseline`."""
 
 from datetime import UTC, datetime
-from getpass import getuser
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 
 from fleetvet.cli.options import ConfigFile, StoreUrl, open_store
 from fleetvet.support.errors import InputError
+from fleetvet.support.users import user_name
 
 app = typer.Typer(no_args_is_help=True, help="List, compare, promote and export the store's baselines.")
 
@@ -104,7 +104,7 @@ def promote(
     opened = open_store(config, store)
     number = baselines.newest_number(opened, group) if number is None else number
     chosen = baselines.choose(opened, number, group)
-    baselines.promote(opened, number, list(chosen), baselines.BY_A_PERSON, datetime.now(UTC), getuser())
+    baselines.promote(opened, number, list(chosen), baselines.BY_A_PERSON, datetime.now(UTC), user_name())
     for name, baseline in chosen.items():
         show(f"Baseline {number} is in force for peer group {name}.")
         show(*(f"It accepts a loss of {loss:.1%} with {version}." for version, loss in baseline.accepted.items()))

@@ -1,12 +1,13 @@
 """`fleetvet cache`: simulate cache and TLB misses, and compare this machine with the model."""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from fleetvet.cli.options import AsJson
+from fleetvet.cli.text import print_json
 from fleetvet.support.errors import as_input_error
 
 app = typer.Typer(no_args_is_help=True, help="The cache and TLB model, and this machine held against it.")
@@ -14,7 +15,6 @@ app = typer.Typer(no_args_is_help=True, help="The cache and TLB model, and this 
 GeometryFile = Annotated[
     Path | None, typer.Option("--geometry", help="A YAML file of the caches and the TLB. Default: this machine's.")
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @app.command()
@@ -33,7 +33,7 @@ def reduce(
     with as_input_error(f"a matrix of {rows} x {columns}"):
         counters = simulate(geometry, reduction(rows, columns, dim, geometry.page_size))
     if as_json:
-        print(json.dumps(asdict(counters)))
+        print_json(asdict(counters))
     else:
         print_counters(f"Sum of {rows:,} x {columns:,} float32 over dim {dim}", geometry, counters)
 

@@ -1,7 +1,6 @@
 """What `fleetvet cache` prints."""
 
 import json
-import sys
 from dataclasses import asdict
 from math import log2
 
@@ -9,6 +8,8 @@ from fleetvet.cache import Counters, Geometry
 from fleetvet.cache.geometry import ASSUMED_TLB, format_bytes
 from fleetvet.cache.sweeps import Reduction, Sweep
 from fleetvet.cli.text import print_table
+
+_LONGEST_BAR = 24
 
 
 def print_counters(title: str, geometry: Geometry, counters: Counters) -> None:
@@ -59,37 +60,18 @@ def _amount(sweep: Sweep, amount: int | None) -> str:
 
 
 def _print_sweep(sweep: Sweep) -> None:
-    shown = len(sweep.structures)
-    table = [
-        [_amount(sweep, point.amount), f"{point.latency_ns:.2f}", *(f"{rate:.0%}" for rate in point.misses[:shown])]
-        for point in sweep.points
-    ]
-    print_table(sweep.name, [sweep.unit, "ns per load", *(f"model: {name} misses" for name in sweep.structures)], table)
-    # A terminal that is not UTF-8 has no braille dots.
-    plot = _plot(sweep).replace("\u2800", " ").encode(sys.stdout.encoding, errors="replace")
-    print(plot.decode(sys.stdout.encoding), end="\n\n")
-
-
-def _plot(sweep: Sweep) -> str:
-    """Both axes are logarithmic. An upright line marks each step of the model."""
-    import plotille  # type: ignore[import-untyped]
-
-    amounts = [log2(point.amount) for point in sweep.points]
-    latencies = [log2(point.latency_ns) for point in sweep.points]
-    lowest, highest = min(latencies) - 0.2, max(latencies) + 0.2
-    figure = plotille.Figure()
-    figure.width, figure.height, figure.with_colors, figure.origin = 60, 12, False, False
-    figure.x_label, figure.y_label = sweep.unit, "ns"
-    figure.set_x_limits(amounts[0], amounts[-1] + 0.1)
-    figure.set_y_limits(lowest, highest)
-    figure.x_ticks_fkt = lambda tick, _: _amount(sweep, round(2**tick))
-    figure.y_ticks_fkt = lambda tick, _: f"{2**tick:.1f}"
-    figure.plot(amounts, latencies)
-    for index, name in enumerate(sweep.structures):
-        if step := sweep.model_step(index):
-            figure.plot([log2(step)] * 2, [lowest, highest])
-            figure.text([log2(step)], [highest - (highest - lowest) / 24], [f"model {name}"])
-    return str(figure.show())
+    """The last column plots the latency, on a logarithmic scale."""
+    shown, latencies = len(sweep.structures), [point.latency_ns for point in sweep.points]
+    lowest, doublings = min(latencies), max(log2(max(latencies) / min(latencies)), 1)
+    steps = {name: sweep.model_step(index) for index, name in enumerate(sweep.structures)}
+    table = []
+    for amount, latency, misses in sweep.points:
+        bar = "#" * (1 + round(_LONGEST_BAR * log2(latency / lowest) / doublings))
+        marks = "".join(f" < model {name}" for name, step in steps.items() if step == amount)
+        rates = (f"{rate:.0%}" for rate in misses[:shown])
+        table.append([_amount(sweep, amount), f"{latency:.2f}", *rates, bar + marks])
+    columns = [sweep.unit, "ns per load", *(f"model: {name} misses" for name in sweep.structures), "latency"]
+    print_table(sweep.name, columns, table, left=["latency"])
 
 
 def _print_reductions(reductions: list[Reduction], levels: tuple[str, ...]) -> None:

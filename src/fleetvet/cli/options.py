@@ -23,6 +23,7 @@ Sources = Annotated[
 SpecFile = Annotated[
     str, typer.Option("--spec", metavar="FILE", help="What each node must be, as YAML.", show_default=False)
 ]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 AsOf = Annotated[
     str,
     typer.Option(

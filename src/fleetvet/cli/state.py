@@ -1,6 +1,5 @@
 """`fleetvet status`, `incidents`, `clear`, `retire` and `release`."""
 
-import json
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -10,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from fleetvet.cli.options import AsOf, ConfigFile, StoreUrl, names_in, open_store
-from fleetvet.cli.text import print_columns, printable
+from fleetvet.cli.options import AsJson, AsOf, ConfigFile, StoreUrl, names_in, open_store
+from fleetvet.cli.text import print_columns, print_json, printable
 from fleetvet.records import VERDICTS, Finding, counted, name_device
 from fleetvet.support.advice import located, options_for
 from fleetvet.support.errors import InputError, suggest
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
 
 SomeNodes = Annotated[str, typer.Argument(help="A node, or a node set such as gpu[01-04].", show_default="all")]
 Reason = Annotated[str, typer.Option(help="Why; kept in each node's history.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Row = dict[str, Any]
 
 
@@ -46,7 +44,7 @@ def status(
             raise InputError(f"the node {name} {cause}")
     rows = {name: rows[name] for name in sorted(names, key=lambda name: VERDICTS.index(rows[name]["verdict"]))}
     if as_json:
-        _print_json({"as_of": now, "nodes": rows, "damage": [finding.message for finding in damage]})
+        print_json({"as_of": now, "nodes": rows, "damage": [finding.message for finding in damage]})
     else:
         alike = defaultdict(list)  # a fleet's healthy nodes are a few lines
         for name, row in rows.items():
@@ -102,7 +100,7 @@ def incidents(
     _locate_advice(rows, config, store, opened.url)
     counts = count_incidents(rows, by) if by else []
     if as_json:
-        _print_json({"counts": counts} if by else {"incidents": rows})
+        print_json({"counts": counts} if by else {"incidents": rows})
     elif by:
         print_columns((by.capitalize(), "Incidents", "Open"), ([str(n) for n in one.values()] for one in counts))
     else:
@@ -172,10 +170,6 @@ def _locate_advice(incidents: list[Row], config: Path | None, given: str, store:
     options = options_for(config, store if given or not config else "")
     for row in incidents:
         row["closes_when"] = row["closes_when"] and located(row["closes_when"], options)
-
-
-def _print_json(document: Row) -> None:
-    print(json.dumps(document, default=lambda moment: moment.isoformat()))
 
 
 def _tell_of(damage: list[Finding]) -> None:

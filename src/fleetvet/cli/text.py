@@ -1,5 +1,6 @@
 """Prints text and tables from input data safely, escaping what the terminal cannot or should not show."""
 
+import json
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -8,6 +9,10 @@ def printable(text: str) -> str:
     if not text.isprintable():
         text = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
     return text.encode(sys.stdout.encoding, errors="backslashreplace").decode(sys.stdout.encoding)
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, default=lambda moment: moment.isoformat()))
 
 
 def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[str] = ()) -> None:

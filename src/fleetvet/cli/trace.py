@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fleetvet.cli.text import printable
+from fleetvet.support.errors import cause_of
 from fleetvet.trace import NO_DEVICE_EVENTS
 
 if TYPE_CHECKING:
@@ -50,8 +51,6 @@ def _read(file: Path, top: int) -> "Trace | str":
     try:
         with file.open("rb") as stream:
             result = read_trace(stream, str(file), top)
-    except OSError as error:
-        return error.strerror or str(error)
-    except ValueError as error:
-        return str(error)
+    except (OSError, ValueError) as error:
+        return cause_of(error)
     return result if result.devices else NO_DEVICE_EVENTS

@@ -1,13 +1,12 @@
 """`fleetvet triage`."""
 
-import json
 import os
 from typing import Annotated
 
 import typer
 
-from fleetvet.cli.options import ConfigFile, StoreUrl, names_in, open_store
-from fleetvet.cli.text import printable
+from fleetvet.cli.options import AsJson, ConfigFile, StoreUrl, names_in, open_store
+from fleetvet.cli.text import print_json, printable
 from fleetvet.support.errors import InputError
 
 
@@ -25,7 +24,7 @@ def triage(
     ] = "",
     ranks_per_node: Annotated[int | None, typer.Option(min=1, max=1024, help="Where the log does not show it.")] = None,
     look: Annotated[bool, typer.Option(help="Read the state of the job's nodes that are under verify.nodes.")] = True,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
     config: ConfigFile = None,
     store: StoreUrl = "",
 ) -> None:
@@ -36,6 +35,7 @@ def triage(
     from fleetvet.model import catalogue
     from fleetvet.triage import context
     from fleetvet.triage.answer import read_job
+    from fleetvet.triage.ranks import in_written_order
     from fleetvet.triage.slurm_job import JOB_ID, ask_slurm
     from fleetvet.triage.telling import as_json as document_of
     from fleetvet.triage.telling import lines_of
@@ -52,7 +52,7 @@ def triage(
     slurm_job = ask_slurm(job) if job else None
     with catalogue.extended(settings.faults if settings else {}):
         sources = sources or (slurm_job.logs if slurm_job else [])
-        answer = read_job(sources, slurm_job, names_in(nodes) if nodes else (), ranks_per_node)
+        answer = read_job(sources, slurm_job, names_in(in_written_order(nodes)) if nodes else (), ranks_per_node)
         if slurm_job:
             context.add_slurm_states(answer)
             if not sources:
@@ -68,7 +68,7 @@ def triage(
         if look and settings:
             context.add_look(answer, settings)
     if as_json:
-        print(json.dumps(document_of(answer), default=lambda moment: moment.isoformat()))
+        print_json(document_of(answer))
     else:
         print("\n".join(map(printable, lines_of(answer))).rstrip())
     raise typer.Exit(answer.blame.cause in ("hardware", "set-up", "unclear"))

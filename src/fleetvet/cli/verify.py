@@ -1,5 +1,7 @@
 """`fleetvet verify`: test and measure this machine's devices."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +9,7 @@ import typer
 
 from fleetvet.cli.options import SpecFile
 from fleetvet.cli.spec import held_to
+from fleetvet.records import Finding
 from fleetvet.verify.request import DEFAULT_DEADLINE, DEFAULT_OUT, HELP, request_from_options
 
 
@@ -27,8 +30,17 @@ def verify(
     out: Annotated[Path, typer.Option(metavar="DIR", help=HELP["out"])] = Path(DEFAULT_OUT),
 ) -> None:
     """Check that this machine's devices compute correctly, and measure them."""
-    from fleetvet.verify.report import verify_and_report
+    from fleetvet.verify.report import Amend, verify_and_report
 
     options = {name: value for name, value in context.params.items() if name not in ("out", "spec")}
     request = request_from_options(**options)  # those declared above
-    raise typer.Exit(verify_and_report(request, out, held_to(Path(spec)) if spec else None))
+    amendments: list[Amend] = [partial(_with_all_readers, request.node)] if tool else []
+    raise typer.Exit(verify_and_report(request, out, amendments + ([held_to(Path(spec))] if spec else [])))
+
+
+def _with_all_readers(node: str, result: Path, _findings: list[Finding]) -> list[Finding]:
+    """A site's tool may print a table or a plugin's format, which the bare verifier cannot read."""
+    from fleetvet.collect.collection import collect
+
+    # The tool ran here, so its failures count even if it spells the node's name in another way.
+    return [replace(finding, node=node) for finding in collect([str(result)]).findings]

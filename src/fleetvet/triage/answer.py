@@ -1,17 +1,19 @@
 """A failed job's logs, with what Slurm, the store and the nodes add, become one answer."""
 
+import codecs
 import re
 import sys
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any
+from io import BufferedReader
+from typing import IO, Any, cast
 
 from fleetvet.collect.compression import MAGIC
 from fleetvet.collect.files import File
 from fleetvet.collect.sources import files_in, find
 from fleetvet.records import Finding
-from fleetvet.support.errors import InputError
+from fleetvet.support.errors import InputError, cause_of
 from fleetvet.support.nodesets import fold
 from fleetvet.triage import by_error, by_exit, by_waiting
 from fleetvet.triage.blame import LEAVE_NODES, USE_LESS_MEMORY, Blame
@@ -19,7 +21,7 @@ from fleetvet.triage.ending import Ending, hosts_of
 from fleetvet.triage.events import JobLog
 from fleetvet.triage.origins import Origin
 from fleetvet.triage.ranks import RankMap
-from fleetvet.triage.reading import Meaning, new_search, read_lines
+from fleetvet.triage.reading import Meanings, new_search, read_lines
 from fleetvet.triage.slurm_job import SlurmJob
 
 STANDARD_INPUT = "-"
@@ -85,15 +87,13 @@ class Answer:
 def read_job(sources: Sequence[str], job: SlurmJob | None, nodes: Sequence[str], per_node: int | None) -> Answer:
     """`nodes` are the job's, in order, where the caller knows them."""
     nodes, log, search = nodes or (job.nodes if job else ()), JobLog(), new_search()
-    files, meanings = _files_of(sources), dict[int, Meaning | None]()
+    files, meanings = _files_of(sources), Meanings()
     for number, file in enumerate(files):
         try:
-            if file.path != STANDARD_INPUT and file.read(8).startswith(MAGIC):
-                file = file._replace(compressed=True)
-            with nullcontext(sys.stdin.buffer) if file.path == STANDARD_INPUT else file.open() as stream:
+            with _opened(file) as stream:
                 read_lines(log, number, search.lines(stream), _origin_in_path(file, nodes, len(files)), meanings)
         except (OSError, ValueError) as error:
-            raise InputError(f"{file.url}: {getattr(error, 'strerror', None) or error}") from error
+            raise InputError(f"{file.url}: {cause_of(error)}") from error
     if not job and not log.lines:
         raise InputError(f"{files[0].url}: it is empty")
     ending = Ending(log, RankMap(log.seen, nodes, per_node, job.per_node if job else None))
@@ -109,6 +109,20 @@ def read_job(sources: Sequence[str], job: SlurmJob | None, nodes: Sequence[str],
         ended = _ENDED_BY_SLURM.get(job.state, answer.blame)
         answer.blame = answer.blame if ended.cause == answer.blame.cause else ended
     return answer
+
+
+@contextmanager
+def _opened(file: File) -> Iterator[IO[bytes]]:
+    """As UTF-8. In packed or UTF-16 bytes no phrase would be found, and the answer would be "no fault"."""
+    is_piped = file.path == STANDARD_INPUT
+    if not is_piped and file.read(8).startswith(MAGIC):
+        file = file._replace(compressed=True)
+    with nullcontext(sys.stdin.buffer) if is_piped else file.open() as stream:
+        head = cast(BufferedReader, stream).peek(8)
+        if is_piped and head.startswith(MAGIC):
+            raise ValueError("standard input is compressed; unpack it, or give the file's name")
+        is_utf16 = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell saves output
+        yield codecs.EncodedFile(stream, "utf-8", "utf-16", "replace") if is_utf16 else stream
 
 
 def _files_of(sources: Sequence[str]) -> list[File]:

@@ -10,18 +10,18 @@ from fleetvet.triage.ending import Ending, Placed, earliest, hosts_of
 from fleetvet.triage.events import MOST_BUFFERED_LINES
 
 _DEVICE_ERROR = re.compile(r"\[Errno (5|19|30|116|121)\]")  # EIO, ENODEV, EROFS, ESTALE and EREMOTEIO
-_PASSING = ("out_of_memory", "nccl_cuda", "cuda_error")  # errors of a GPU that a process may survive
+_SURVIVABLE = ("out_of_memory", "nccl_cuda", "cuda_error")  # errors of a GPU that a process may survive
 
 
 def hardware_errors(ending: Ending) -> list[Placed]:
-    """The certain ones, wherever they are in the log."""
+    """The errors that only bad hardware gives, wherever they are in the log."""
     return [
         one for one in ending.errors if one.event.is_hardware and one.event.fault and one.event.fault.severity == "fail"
     ]
 
 
 def hardware_error(ending: Ending) -> Blame | None:
-    """A warning counts only if the job made no progress after it, and ranks then waited."""
+    """A sign that is rated below `fail` counts only if the job made no progress after it, and ranks then waited."""
     certain = hardware_errors(ending)
     likely = [one for one in ending.errors if one.event.is_hardware and ending.is_last(one) and ending.waiting]
     if not (candidates := certain or likely):
@@ -74,7 +74,7 @@ def doubtful_error(ending: Ending) -> Blame | None:
 def _is_sticky(one: Placed) -> bool:
     """CUDA repeats such an error to every later call, so the process is lost even if its watchdog times out too."""
     fault = one.event.fault
-    return bool(fault and fault.part == "gpu" and fault.name not in _PASSING)
+    return bool(fault and fault.part == "gpu" and fault.name not in _SURVIVABLE)
 
 
 def _first_of(errors: Sequence[Placed]) -> Placed:

@@ -47,7 +47,7 @@ def crash(ending: Ending) -> Blame | None:
 
 
 def failed_exit(ending: Ending) -> Blame | None:
-    """Where many nodes' processes ended while ranks waited, the log has only lost their time-outs."""
+    """Blame the first bad exit. If ranks waited and several nodes have such exits, those ranks probably waited too."""
     exits, stops = ending.own_exits, ending.last("stopped")
     if ending.waiting:
         exits = [one for one in exits if one.process is not None or one.place.host]

@@ -130,7 +130,7 @@ class Ending:
 
     @cached_property
     def waiters(self) -> set[object]:
-        """Empty if their lines do not tell the processes."""
+        """The processes that waited. Empty if the log does not say which process wrote those lines."""
         return {one.process for one in self.waiting} - {None}
 
     @cached_property
@@ -167,7 +167,7 @@ class Ending:
 
     @cached_property
     def errors(self) -> list[Placed]:
-        """A line that does not tell its process gets that of the next exit, which its launcher reports at once."""
+        """An error that names no process is given to the next process that exits, since launchers report at once."""
         exits: dict[object, list[Placed]] = defaultdict(list)
         for one in self.exits:
             exits[one.stream].append(one)
@@ -192,7 +192,7 @@ class Ending:
 
     @cached_property
     def unprovoked_errors(self) -> list[Placed]:
-        """Without those that a process raised after its own wait, or after the job was cancelled."""
+        """The errors, but for those that a process raised after its own wait or after the job was cancelled."""
         first_wait = {_writer(one): one.event.at for one in reversed(self.waiting)}
         unknown_waits = {one.stream: one.event.at for one in reversed(self.waiting) if one.process is None}
         return [

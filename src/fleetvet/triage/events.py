@@ -30,7 +30,7 @@ _COLLECTIVE = re.compile(r"SeqNum=([0-9]{1,18}), OpType=(\w+)(?:, NumelIn=([0-9]
 class Event(NamedTuple):
     kind: Kind
     at: Position
-    episode: int  # it goes up where the job made progress
+    episode: int  # counts up within a file each time the job made progress between two events
     text: str
     origin: Origin
     fault: Fault | None = None
@@ -58,7 +58,7 @@ class JobLog:
     lines: int = 0
     events: list[Event] = field(default_factory=list)
     seen: Sightings = field(default_factory=Sightings)
-    last_episodes: dict[int, int] = field(default_factory=dict)  # by file: that in which it ended
+    last_episodes: dict[int, int] = field(default_factory=dict)  # by file, the episode in which the job ended
     trailing: set[tuple[int, int]] = field(default_factory=set)  # files and episodes with errors after that
 
 

@@ -7,7 +7,6 @@ Stamp = tuple[int, ...]  # month, day, hour, minute and second, since PyTorch pr
 
 HOST = r"[A-Za-z0-9][\w.-]{0,252}"
 NUMBER = "[0-9]{1,7}"
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _TIME = r"(?:\[?[0-9]{4}-[0-9-]{5}[T ][0-9:.,+-]+Z?\]? +)?"
 _LABEL = re.compile(rf"{_TIME} *(?:([0-9]{{1,6}}): |\[(?:[^\]]*,)?([0-9]{{1,6}})\]<std)")
 # A name counts as a host's if it has a digit, and is not one of the words that programs number.
@@ -41,10 +40,6 @@ class Origin(NamedTuple):
     host: str | None = None
     pid: int | None = None
     gpu: int | None = None
-
-
-def without_colours(text: str) -> str:
-    return _COLOUR.sub("", text) if "\x1b" in text else text
 
 
 def origin_of(text: str) -> Origin:

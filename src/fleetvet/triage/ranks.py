@@ -1,11 +1,13 @@
 """Where each rank of a job ran."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
+from fleetvet.collect.tools.hosts import short_name
 from fleetvet.triage.origins import Origin
 from fleetvet.triage.sightings import Announcement, Place, Position, Sightings
 
@@ -13,16 +15,20 @@ Value = TypeVar("Value")
 
 _MOST_PER_NODE = 256
 _USUAL_PER_NODE = (1, 2, 4, 8)
+_SEVERAL_RANGES = re.compile(r"(?<![^,\s])([\w.-]{0,255}+)\[([0-9,-]++)\]([\w.-]{0,255}+)(?![^,\s])")
 
 
 def matching(names: Iterable[str]) -> Callable[[str], str | None]:
     """A function from a host to the first of `names` that is the same but for its domain."""
+    known = {short_name(name): name for name in reversed(list(names))}
+    return lambda host: known.get(short_name(host))
 
-    def short(name: str) -> str:
-        return name if name.replace(".", "").isdigit() else name.partition(".")[0]
 
-    known = {short(name): name for name in reversed(list(names))}
-    return lambda host: known.get(short(host))
+def in_written_order(node_set: str) -> str:
+    """gpu[09-10,01] becomes gpu[09-10],gpu[01]. Slurm keeps that order, and ClusterShell would sort the numbers."""
+    return _SEVERAL_RANGES.sub(
+        lambda term: ",".join(f"{term[1]}[{numbers}]{term[3]}" for numbers in term[2].split(",")), node_set
+    )
 
 
 @dataclass

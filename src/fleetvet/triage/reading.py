@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable
 
+from fleetvet.collect.tools.text import without_colours
 from fleetvet.model import catalogue
 from fleetvet.model.catalogue import Fault
 from fleetvet.triage import end_lines, start_lines
 from fleetvet.triage.events import FEWEST_STEPS, MOST_BUFFERED_LINES, Cursor, JobLog, Kind
-from fleetvet.triage.origins import HOST, Origin, origin_of, without_colours
+from fleetvet.triage.origins import HOST, Origin, origin_of
 from fleetvet.triage.search import Line, Search
 from fleetvet.triage.sightings import Place
 
@@ -47,10 +48,25 @@ def new_search() -> Search:
     )
 
 
-def read_lines(
-    log: JobLog, file: int, lines: Iterable[Line], from_path: Origin, meanings: dict[int, Meaning | None]
-) -> None:
-    """Adds a file's events to `log`. `meanings` is a cache: thousands of ranks print one line with other numbers."""
+class Meanings:
+    """Remembers what lines mean, since thousands of ranks print one line with other numbers."""
+
+    def __init__(self) -> None:
+        self._table = catalogue.table("job")
+        phrases = {phrase for fault in self._table.faults for sign in fault.signs for phrase in sign}
+        self._with_digits = [phrase for phrase in phrases if phrase != phrase.translate(_NO_DIGITS)]
+        self._known: dict[int, Meaning | None] = {}
+
+    def of(self, text: str) -> Meaning | None:
+        # A number matters only where a sign holds it, as in "device error 79".
+        shape = hash((text.translate(_NO_DIGITS), *(phrase for phrase in self._with_digits if phrase in text)))
+        if shape not in self._known:
+            self._known[shape] = _meaning(text, self._table.match(text))
+        return self._known[shape]
+
+
+def read_lines(log: JobLog, file: int, lines: Iterable[Line], from_path: Origin, meanings: Meanings) -> None:
+    """Adds a file's events to `log`."""
     cursor, first = Cursor(log, (file, 0)), len(log.events)
     defaults = {name: value for name, value in from_path._asdict().items() if value is not None}
     log.seen.note(from_path, file)
@@ -73,7 +89,7 @@ def read_lines(
             log.trailing.add((file, cursor.episode))
 
 
-def _read_line(cursor: Cursor, before: bytes, meanings: dict[int, Meaning | None]) -> None:
+def _read_line(cursor: Cursor, before: bytes, meanings: Meanings) -> None:
     text, seen = cursor.text, cursor.log.seen
     seen.note(cursor.origin, cursor.at[0])
     seen.has_gpus = seen.has_gpus or "NCCL" in text or "CUDA" in text or "HIP " in text
@@ -88,9 +104,7 @@ def _read_line(cursor: Cursor, before: bytes, meanings: dict[int, Meaning | None
                 cursor.event("waited")._replace(fault=catalogue.table("job")["collective_timeout"])
             )
         return
-    if (shape := hash(text.translate(_NO_DIGITS))) not in meanings:
-        meanings[shape] = _meaning(text, catalogue.table("job").match(text))
-    if meaning := meanings[shape]:
+    if meaning := meanings.of(text):
         kind, fault, exception = meaning
         if not fault and _is_ignored(before):
             return

@@ -98,7 +98,7 @@ def _line_around(data: bytes, found: int, found_end: int) -> tuple[int, int]:
 
 
 def _count_lines(data: bytes, start: int, stop: int) -> int:
-    """numpy is several times as fast, but slow to start."""
+    """numpy counts several times as fast, but a call costs too much for a short span."""
     if stop - start < CONTEXT_BYTES:
         return data.count(b"\n", start, stop)
     return int(np.count_nonzero(np.frombuffer(data, np.uint8, stop - start, start) == ord("\n")))

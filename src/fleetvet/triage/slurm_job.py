@@ -11,15 +11,8 @@ from fleetvet.support.errors import InputError
 
 JOB_ID = re.compile(r"[0-9]{1,10}([_+][0-9]{1,7})?")
 _ANSWER_SECONDS = 30
-_ACCOUNTED = [
-    "NodeList",
-    "JobState",
-    "StartTime",
-    "JobId",
-    "UserId",
-    "AllocTRES",
-    "WorkDir",
-]  # as scontrol names sacct's columns
+# The columns asked of sacct, as scontrol names them.
+_ACCOUNTED = ["NodeList", "JobState", "StartTime", "JobId", "UserId", "AllocTRES", "WorkDir"]
 
 
 class SlurmJob(NamedTuple):

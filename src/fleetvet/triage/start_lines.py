@@ -7,6 +7,7 @@ from fleetvet.support.errors import InputError
 from fleetvet.support.nodesets import expand
 from fleetvet.triage.events import Cursor, Found, Rule
 from fleetvet.triage.origins import HOST, NUMBER
+from fleetvet.triage.ranks import in_written_order
 from fleetvet.triage.sightings import Place
 
 _ADDRESS = re.compile(r"[\w./-]+:([0-9a-f.:]{7,45})(?:%\w+)?<[0-9]+>")
@@ -31,7 +32,7 @@ def _nccl_addresses(cursor: Cursor, _found: Found) -> None:
 
 def _slurm_nodes(cursor: Cursor, found: Found) -> None:
     with suppress(InputError, ValueError):
-        cursor.log.seen.nodes = expand(found[1])
+        cursor.log.seen.nodes = expand(in_written_order(found[1]))
 
 
 def _deepspeed_nodes(cursor: Cursor, found: Found) -> None:

@@ -5,7 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from fleetvet.support.errors import InputError, describe
+from fleetvet.support.errors import exit_on_error
 from fleetvet.verify.report import verify_and_report
 from fleetvet.verify.request import DEFAULT_DEADLINE, DEFAULT_OUT, HELP, request_from_options
 
@@ -28,10 +28,8 @@ def main() -> int:
     options = vars(build_parser().parse_args())
     out, program = options.pop("out"), f"{shlex.quote(sys.executable)} -m fleetvet.verify"
     try:
-        return verify_and_report(request_from_options(**options, program=program), out)
-    except (InputError, OSError) as error:
-        print(f"fleetvet: {describe(error)}", file=sys.stderr)
-        return 2
+        with exit_on_error():
+            return verify_and_report(request_from_options(**options, program=program), out)
     except KeyboardInterrupt:
         return 130
 

@@ -1,4 +1,4 @@
-"""What it says about a device that its job stopped. Only a sign of bad hardware drains a node."""
+"""Whether a job that stopped shows its device to be faulty. Only a sign of bad hardware drains a node."""
 
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ class Stopped(NamedTuple):
         return bool(self.fault and self.fault.cause == "elsewhere")
 
     def action(self, drain: str) -> str:
-        """`drain` is for a failure that the catalogue has no words for."""
+        """The advice to give. `drain` is used if the device is blamed and the catalogue has no remedy."""
         fault = self.fault
         if self.blames_device:
             return fault.action if fault and fault.severity == "fail" else drain

@@ -29,7 +29,7 @@ def pci_accelerators(root: Path = ROOT) -> dict[str, str]:
 
 
 def _is_integrated_radeon(device: Path) -> bool:
-    """It can have the class of an MI250. In amdgpu's list, the ids of cards begin with 6 or 7, and no CPU's do."""
+    """A CPU's graphics can have an MI250's PCI class. Only separate cards have ids that begin with 6 or 7."""
     kind = _text(device / "vendor"), _text(device / "class")[:6]
     return kind == (AMD, "0x0380") and _text(device / "device")[:3] not in ("0x6", "0x7")
 

@@ -150,7 +150,7 @@ def read_counters(_host: Device, gpus: Sequence[Device]) -> Events:
         if trouble := _TROUBLES.get(_answer(gpu.pci_address, "TotalEccErrors", 1, 0).status):
             name, cause = trouble
             yield gpu.finding(message=f"its error counters cannot be read: {cause}", **rating_of(name))
-        # A node is expected to have each monitored reading that its peers have, and no fact of an inventory.
+        # A node that lacks a MONITOR reading of its peers is reported. INVENTORY facts may be absent.
         facts = _inventory(gpu.pci_address) | link_errors(gpu)
         for source, readings in ((MONITOR, _monitored(gpu.pci_address)), (INVENTORY, facts)):
             yield from _measurements(gpu, source, readings)

@@ -5,7 +5,7 @@ import signal
 import statistics
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,8 +23,8 @@ MOST_FINDINGS_SHOWN = 8  # of one check on one device
 Amend = Callable[[Path, list[Finding]], list[Finding]]  # from the result file and its findings
 
 
-def verify_and_report(request: Request, out: Path, amend: Amend | None = None) -> int:
-    """Returns the exit status. `amend` changes the verdict but not the result file, which every reader judges anew."""
+def verify_and_report(request: Request, out: Path, amendments: Sequence[Amend] = ()) -> int:
+    """Returns the exit status. `amendments` change the verdict, but not the result file, which is judged anew."""
     # An ordinary exit stops the site's tools, which would otherwise go on loading the node.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     verdicts_path = out / "verdicts.json"
@@ -32,7 +32,7 @@ def verify_and_report(request: Request, out: Path, amend: Amend | None = None) -
     result_path = verify_machine(request, out)
     result = Result.from_json(result_path.read_bytes())
     result.findings += _findings_of_tools(result)
-    if amend:
+    for amend in amendments:
         result.findings = amend(result_path, result.findings)
     verdicts = Verdicts.of([result.node], result.findings)
     write_text(verdicts_path, verdicts.to_json(seed=result.seed))

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from fleetvet.model.fabric_request import FabricTest
 from fleetvet.support.errors import InputError
 from fleetvet.support.limits import DEFAULT_TOOL_DEADLINE
+from fleetvet.verify.resets import last_reset
 
 DEFAULT_OUT = "fleetvet-verify"  # not the fleet's folder, whose report it would replace
 DEFAULT_SUITES = ("quick",)
@@ -143,4 +144,5 @@ def request_from_options(
         program=program,
         tools=tuple(map(Tool.parse, tool or ())),
         passive=passive,
+        since=last_reset(node or this_node()),
     )

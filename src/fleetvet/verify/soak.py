@@ -29,7 +29,7 @@ _SPARE_BYTES = 3 * hardware.GIB  # for the operands of two windows, and their ch
 
 
 def soak_case(place: torch.device) -> Case:
-    """k is long, so that comparing a result costs a few hundredths of computing it."""
+    """The steady product. k is long, so that comparing a result costs a few hundredths of computing it."""
     if place.type == "cpu":
         return Case(m=512, n=512, k=2048)
     return Case(m=8192, n=8192, k=16384, dtype="bf16" if has_dtype(place, "bf16") else "fp16")
@@ -66,7 +66,7 @@ class _Soak:
             self.computed += 1
 
     def pulse(self, seconds: float) -> None:
-        """By the wall clock, so that all the node's devices start and stop together."""
+        """Work or rest by the wall clock, so that all the node's devices start and stop together."""
         if (phase := time.time() % (2 * seconds)) < seconds:
             self.advance()
         else:
@@ -133,7 +133,7 @@ def judge_throughput(device: Device, dtype: str, rates: Sequence[float]) -> Even
 
 
 def _keep_up(work: Callable[[], None], seconds: float, what: str) -> Iterator[Step]:
-    """At least once. Each comparison waits for the device, so the host's clock never runs far ahead of it."""
+    """Repeat `work` for `seconds`, at least once. Each comparison waits for the device, so little work is queued."""
     start, told = time.perf_counter(), 0.0
     yield Step(what)
     work()

@@ -69,7 +69,7 @@ class Verification:
             self.result.add(worker.device.finding(check, *_judge_stop(worker, stopped, DRAIN)))
 
     def _like_devices_that_went_on(self, stopped: Worker, workers: Sequence[Worker]) -> int:
-        """0 unless they are at least half of its kind."""
+        """How many devices like the stopped one finished the job, or 0 if fewer than half did."""
         alike = [one for one in workers if self.likeness.get(one.device) == self.likeness.get(stopped.device)]
         count = sum(worker.alive for worker in alike)
         return count if 2 * count >= len(alike) else 0
@@ -127,7 +127,7 @@ class Verification:
             self.job([host_worker], "measure", "measure:measure_host", self.request.seed)
 
     def soak(self, workers: Sequence[Worker], covers_node: bool) -> None:
-        """Its length is recorded for a spec's `burn_seconds`, if every device of the node passed it."""
+        """Soak the devices. If all of the node's devices pass, record the length for a spec's `burn_seconds`."""
         seconds = self.request.soak_seconds
         self.job(workers, "soak", "soak:soak_device", seconds, self.request.seed, self.command)
         passed = [one for one in self.result.outcomes if (one.check, one.status) == ("soak", "passed")]
