@@ -1,6 +1,7 @@
 """The Python API, which `fleetvet` itself exports. docs/python.md describes it."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from datetime import UTC, datetime
@@ -9,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from fleetvet.diagnose.inputs import Inputs
+from fleetvet.model.incidents import State
 from fleetvet.pipeline import Run, execute
 from fleetvet.publish.drain import drain_of
 from fleetvet.records import Finding
@@ -72,14 +74,21 @@ class OpenStore:
 
     def status(self, as_of: When = None) -> pd.DataFrame:
         until = read_time(as_of)
-        rows = status_of(*present_state(Store(self.url), until), until or datetime.now(UTC))
+        rows = status_of(*self._read(until), until or datetime.now(UTC))
         columns = ["node", "verdict", "since", "why", "incidents", "tests", "waivers", "coverage"]
         return pd.DataFrame([{"node": node} | row for node, row in rows.items()], columns=columns)
 
     def incidents(self, since: When = None, until: When = None) -> pd.DataFrame:
-        rows = incident_rows(present_state(Store(self.url))[0], (), read_time(since), read_time(until))
+        rows = incident_rows(self._read()[0], (), read_time(since), read_time(until))
         times = dict.fromkeys(("opened_at", "last_seen", "closed_at"), "datetime64[us, UTC]")
         return pd.DataFrame(rows, columns=INCIDENT_FIELDS).astype(times | {"device": "Int64", "open": "bool"})
+
+    def _read(self, until: datetime | None = None) -> tuple[State, list[Finding]]:
+        state, damage = present_state(Store(self.url), until)
+        for finding in damage:
+            if finding.severity != "info":
+                warnings.warn(f"{finding.message}. {finding.action}", stacklevel=3)
+        return state, damage
 
 
 def open_store(url: Location) -> OpenStore:

@@ -31,11 +31,11 @@ from fleetvet.model.incidents import NEVER, Doubt, Event, State
 from fleetvet.model.selection import dated_by, only_evidence, only_nodes
 from fleetvet.model.verdicts import Verdicts
 from fleetvet.nodes import applying
-from fleetvet.nodes.campaign import drained_nodes, jobs_for, verify_nodes
+from fleetvet.nodes.campaign import jobs_for, verify_nodes
 from fleetvet.nodes.dispatch import Launched
 from fleetvet.nodes.fabric_stage import run_fabric_test
 from fleetvet.nodes.jobs import Job, Launcher
-from fleetvet.nodes.pools import scheduler_names
+from fleetvet.nodes.pools import already_drained, scheduler_names
 from fleetvet.publish.answer import Answer
 from fleetvet.publish.digest import Digest, digest_of
 from fleetvet.publish.files import publish_whole
@@ -76,7 +76,8 @@ class Run:
     attendance: Attendance | None = None
     past: Past = field(default_factory=Past)
     figures: list[Figure] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what went wrong without stopping the run
+    applied: list[str] = field(default_factory=list)  # what an automatic `apply` did
     fleet: Fleet = field(init=False)
     summaries: Summaries = field(init=False)
     diagnosis: Diagnosis = field(init=False)
@@ -186,7 +187,7 @@ def _tests_fabric(run: Run) -> bool:
 
 def fabric(run: Run) -> None:
     """Follows `collect`, since the sources may tell the topology, and repeats it with the test's result."""
-    config, stored, launched = run.config, run.stored, run.launched or Launched(drained=drained_nodes(run.config))
+    config, stored, launched = run.config, run.stored, run.launched or Launched()
     assert stored
     assert run.on_worker
     nodes = run.change.nodes if run.change else run.fabric_nodes or config.fabric_nodes
@@ -241,11 +242,12 @@ def retest(run: Run) -> None:
 
 def advance(run: Run) -> None:
     stored, findings, now = run.stored, run.diagnosis.verdicts.all_findings(), run.past_time or datetime.now(UTC)
+    drained, schedulers_down = already_drained(run.config) if stored else ({}, [])
+    findings += [] if run.change else schedulers_down  # a changed node that was not tested says so itself
     seen = Observation(run.fleet, findings, run.config, run.inputs.meanings, run.as_of, now, run.diagnosis.scores)
     seen = replace(seen, ruled=run.diagnosis.ruled, coverage=run.diagnosis.coverage, doubts=run.diagnosis.doubts)
     judged = stored.advance(seen, carried_over=bool(run.attendance)) if stored else judge(State(), [], seen)
     verdicts = judged.verdicts.with_actions(partial(located, options=run.inputs.options)) if stored else judged.verdicts
-    drained = run.launched.drained if run.launched else drained_nodes(run.config) if stored else {}
     run.results = Results(
         run.fleet,
         run.summaries,
@@ -299,9 +301,10 @@ def publish(run: Run) -> None:
 
 def apply(run: Run) -> None:
     try:
-        sentences = applying.apply(run.config, for_real=True).sentences
+        applied = applying.apply(run.config, for_real=True)
+        run.applied, problems = applied.done, applied.not_done
     except InputError as error:  # the verdicts stand
-        sentences = [f"Nothing was applied: {error}."]
-    run.notes += [located(sentence, run.inputs.options) for sentence in sentences]
+        problems = [f"Nothing was applied: {error}."]
+    run.notes += [located(problem, run.inputs.options) for problem in problems]
     if run.digest:
-        run.digest = replace(run.digest, notes=list(dict.fromkeys([*run.digest.notes, *run.notes])))
+        run.digest = replace(run.digest, notes=list(dict.fromkeys([*run.digest.notes, *run.applied, *run.notes])))

@@ -149,6 +149,25 @@ def test_the_python_api_gives_frames(lived):
         api.open_store(lived / "absent")
 
 
+def test_the_python_api_warns_of_a_damaged_store(tmp_path):
+    night(tmp_path, 0, results(0))
+    (tmp_path / "store/failures").mkdir()
+    (tmp_path / "store/failures/000001.json").write_text("{")
+    with pytest.warns(UserWarning, match="failures/000001.json: damaged"):
+        assert api.open_store(tmp_path / "store").incidents().empty
+
+
+def test_a_scheduler_that_is_down_does_not_cost_a_night_its_verdicts(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))  # which has no sinfo
+    verdicts = night(tmp_path, 0, results(0, {"n1": ("gemm", 0.7)}), slurm={}).verdicts
+    [finding] = verdicts.fleet_findings
+    assert (verdicts.nodes_with("fail"), finding.severity, "Slurm does not" in finding.message) == (
+        ["n1"],
+        "warn",
+        True,
+    )
+
+
 def test_from_cron_with_a_past_night_and_rules_in_a_pipe(tmp_path, prefect_env):
     rules = {"r": {"function": "value", "criteria": "lambda x: x < 50", "categories": "C", "metrics": "mem-bw/.*"}}
     options = ["run", "--config", tmp_path / "fleet.yaml", "--carry-over", "--rules", "/dev/stdin", "--as-of"]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fleetvet.diagnose.diagnosis import Diagnosis
 from fleetvet.model.incidents import Doubt
-from fleetvet.model.verify_result import Result
+from fleetvet.model.verify_result import FILE_NAME, Result
 from fleetvet.records import Finding, on_device
 
 
@@ -40,6 +40,7 @@ def dispelled(before: dict[str, list[Doubt]], diagnosis: Diagnosis) -> Iterator[
 
 def with_speeds(paths: Iterable[str], nodes: Collection[str] | None = None) -> dict[str, str]:
     """By node, those of the verifier's result files that hold a whole test."""
-    results = {path: Result.from_json(Path(path).read_bytes()) for path in paths}
+    verified = (path for path in paths if Path(path).name == FILE_NAME)  # a test of the fabric leaves another file
+    results = {path: Result.from_json(Path(path).read_bytes()) for path in verified}
     whole = {result.node: path for path, result in results.items() if result.measurements and not result.passive}
     return {node: path for node, path in whole.items() if nodes is None or node in nodes}

@@ -1,11 +1,8 @@
 """The checks, and what a failure of each says about the hardware. The bare verifier imports this."""
 
-from collections.abc import Iterator, Mapping
 from typing import Literal
 
-from fleetvet.model import catalogue
-from fleetvet.model.keys import spell_key
-from fleetvet.records import Finding, name_device
+from fleetvet.records import Finding
 
 # A wrong result comes and goes, and an error stays in a log or counter until a reset. A rerun settles neither.
 FaultKind = Literal["wrong result", "error", "failed test"]
@@ -27,34 +24,9 @@ DEVICE_IDS = "gpu_device_ids"  # an attribute: the PCI device ids of a node's GP
 VOLATILE_ERRORS, LIFETIME_ERRORS = "gpu_uncorrected_ecc", "gpu_uncorrected_ecc_lifetime"
 FROM_BOOT = "from_boot"  # a kernel log's metric: it goes back to the boot, so no error since then is missing
 
-# The metrics that are a fault when above zero. Each has an entry of its name in the catalogue's table of states.
-BAD_COUNTERS = (VOLATILE_ERRORS, "gpu_remap_failure", "gpu_remap_pending")
-
 
 def kind_of(failure: Finding) -> FaultKind:
     if failure.check in CORRECTNESS_CHECKS:
         return "wrong result"
     is_slow_link = (failure.value or 0) < (failure.reference or 0)  # a count of errors is above its reference
     return "error" if failure.check == "health" and not is_slow_link else "failed test"
-
-
-def counter_findings(
-    counts: Mapping[str, float | None], gpu: int | None, source: str, benchmark: str | None = None, label: str = ""
-) -> Iterator[Finding]:
-    """Judges one GPU's error counters, whichever tool read them. `source` is the benchmark in their keys."""
-    for metric in BAD_COUNTERS:
-        if (count := counts.get(metric) or 0) > 0:
-            fault = catalogue.table("state")[metric]
-            yield Finding(
-                node=None,
-                check="health",
-                severity=fault.severity,
-                message=f"{label or name_device('gpu', gpu) or 'a GPU'} has {fault.means}",
-                action=fault.action,
-                device=gpu,
-                device_kind=None if gpu is None else "gpu",
-                benchmark=benchmark,
-                metric=spell_key(source, metric),
-                value=count,
-                reference=0.0,
-            )
