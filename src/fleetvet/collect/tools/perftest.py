@@ -87,6 +87,8 @@ def _ends(node: str, name: str, text: str) -> tuple[str, ...]:
     """The partner's name must be like the node's but for its numbers. A loose file's `node` may hold both."""
     if both := _BOTH_ENDS.fullmatch(node):
         return both["first"], both["second"]
+    if "ib_" not in text and not any(map(str.isdigit, name)):
+        return ()
     short = node.partition(".")[0]
     like_node = re.compile(rf"(?<![A-Za-z0-9]){re.sub('[0-9]+', '[0-9]+', re.escape(short))}(?![A-Za-z0-9])")
     for words in (" ".join(_COMMAND.findall(text)), _A_GPU.sub("", name)):
