@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 from checked import checked
 from engine import configure, not_passing, open_on
+from nights import result_of
 from support import fleetvet
 
 from fleetvet.model import fabric_request as words
@@ -156,3 +157,18 @@ def test_a_damaged_result_passes_nobody(fleet):
     path.write_text(path.read_text()[:-40])
     with pytest.raises(InputError, match="a damaged fabric result"):
         checked(path)
+
+
+def test_a_doubtful_node_is_tested_again_after_the_fabric(fleet, monkeypatch):
+    answer, readings = type(fleet).__call__, iter([50.123, 100.1])
+
+    def with_one_odd_reading(self, job, deadline):
+        if job.meeting:
+            return answer(self, job, deadline)
+        usual = 100 + int(job.node[1:]) / 7
+        figures = {"verify-transfer/h2d_bw:0": next(readings) if job.node == "n1" else usual}
+        return result_of(job, 0, more=figures | {"verify-transfer/d2h_bw:0": usual}).to_json()
+
+    monkeypatch.setattr(type(fleet), "__call__", with_one_odd_reading)
+    fleet.slow["n6", "mlx5_0"] = 0.5
+    assert (not_passing(fleet.run(carry_over=True)), list(readings)) == ({"n6": "fail"}, [])
