@@ -44,10 +44,6 @@ class Applied:
         blocked = [f"Not applied, see `fleetvet apply`: {fold(nodes)}."] if (nodes := self.nodes("blocked")) else []
         return blocked + [f"{problem}." for problem in self.problems]
 
-    @property
-    def sentences(self) -> list[str]:
-        return self.done + self.not_done
-
 
 def apply(config: Config, for_real: bool) -> Applied:
     """Without `for_real` it changes nothing, in the schedulers or in the store."""

@@ -29,7 +29,7 @@ _IDLE = NodeState(scheduler="", state="idle", idle=True)
 def jobs_for(
     config: Config, state: State, change: Event | None, seed: int | None = None, now: datetime | None = None
 ) -> list[Job]:
-    """In the order of their need. Without a list of nodes, this machine.
+    """A job for each node, the most urgent first. Without a list of nodes, one for this machine.
 
     All share one seed, by default a new one, so that their results can be compared bit for bit.
     """
@@ -43,12 +43,12 @@ def jobs_for(
 
 
 def verify_nodes(config: Config, jobs: Sequence[Job], on_worker: Launcher, out: Path, on_result: OnResult) -> Launched:
-    """`jobs` are in the order of their need. `on_worker` is the launcher that uses Prefect's workers."""
+    """`jobs` has the most urgent first. `on_worker` is the launcher that uses Prefect's workers."""
     settings = config.verify or Verify()
     if jobs and not settings.nodes and not jobs[0].part:
         progress.begin("Verifying this machine")
         on_result(path := str(verify_machine(request_for(jobs[0], settings), out)))
-        return Launched([path], drained=drained_nodes(config))
+        return Launched([path])
     progress.begin("Verifying nodes")
     states = node_states(config)
     usual, direct = launchers_for(config, states, on_worker)
@@ -57,7 +57,7 @@ def verify_nodes(config: Config, jobs: Sequence[Job], on_worker: Launcher, out: 
         return [(replace(job, passive=True), direct) for job in left_out if settings.passive and not job.part]
 
     work: list[tuple[Job, Launcher]] = []
-    waiting, busy, launched = [], [], Launched(drained=_drained_in(states))
+    waiting, busy, launched = [], [], Launched()
     for job in jobs:
         state = states.get(job.node, _IDLE)
         if not settings.nodes and job.node == this_node() and not state.in_use:
@@ -89,15 +89,6 @@ def verify_nodes(config: Config, jobs: Sequence[Job], on_worker: Launcher, out: 
     launched.left_out.update({job.node: "its turn has not come" for job in waiting})
     send(looks_at(waiting))
     return launched
-
-
-def drained_nodes(config: Config) -> dict[str, str]:
-    """By node, the scheduler's reason."""
-    return _drained_in(node_states(config))
-
-
-def _drained_in(states: dict[str, NodeState]) -> dict[str, str]:
-    return {node: state.reason for node, state in states.items() if state.drained}
 
 
 def _refuse(cause: str, job: Job, deadline: Deadline) -> str:

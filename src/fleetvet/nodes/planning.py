@@ -105,7 +105,7 @@ class Planner:
 
     @cached_property
     def _withheld(self) -> set[str]:
-        """When they are too many, the whole list is withheld, as in a run's files."""
+        """The failing nodes that must not be drained yet. If too many are withheld, all of them are."""
         decisions = {node: {incident.drain for incident in own} for node, own in self.failing.items()}
         held = {node for node, own in decisions.items() if "withheld" in own and "proposed" not in own}
         return set(self.failing) if is_too_many(len(held), len(self.rows)) else held

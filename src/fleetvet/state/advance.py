@@ -25,7 +25,7 @@ if TYPE_CHECKING:  # `status` has no observation, and must not wait for the impo
 
 
 def advance(state: State, events: Sequence[Event], seen: "Observation | None" = None) -> State:
-    """Times decide what is newer, never the order of the calls: evidence that is read again changes nothing."""
+    """Apply the events and the run to the state. Times decide what is newer, so evidence read again changes nothing."""
     this_run = ("failure", seen and seen.run and seen.run.id)
     tonight = [event for event in events if (event.kind, event.run) == this_run]
     # In order, so that what a broken run found is laid to the device that was there then, whatever was changed since.
@@ -94,7 +94,7 @@ def _decided_by_people(state: State) -> State:
 
 
 def _is_cleared(incident: Incident, clearance: Event) -> bool:
-    """Only what was open when it was given: a run that was under way may have found more."""
+    """A clearance closes only the incidents that were open when it was given: a running test may have found more."""
     return incident.kind == "wrong result" if clearance.faults is None else incident.fault in clearance.faults
 
 

@@ -98,7 +98,7 @@ def _retested(incident: Incident, sign: Sign, seen: Observation, changes: Sequen
 
 
 def _cures(changes: Iterable[Event], incident: Incident, node: Node, failed_at: datetime) -> list[Event]:
-    """Those that can have cured it. A new GPU has not, if the old one was seen in the node afterwards."""
+    """The changes that can have cured the incident. A new GPU is none if the old one was seen in the node later."""
     seen_at = max((one.at for one in node.identities if one.value in incident.identities.values()), default=NEVER)
     later = (change for change in changes if change.at > max(failed_at, incident.moved_at or NEVER))
     curing = (change for change in later if change.part in CURES.get(_whole(incident), ()))
@@ -149,7 +149,7 @@ def _rerun(incident: Incident, sign: Sign, seen: Observation, since: datetime) -
 def _passes(
     incident: Incident, sign: Sign, seen: Observation, readings: list[Reading], changed_at: datetime | None
 ) -> bool:
-    """A reading that does not fail tonight may only have lost its peers, so it must also have come back."""
+    """Whether the readings have returned to the reference. Not failing is too little: the peers may be gone."""
     finding = sign.finding
     is_compared = any(_is_on(incident, subject) for subject in _compared(incident, seen))
     # Rules and the spec are applied as written, and may have been corrected since.
@@ -166,7 +166,7 @@ def _passes(
 
 
 def _compared_at(incident: Incident, seen: Observation, since: datetime) -> datetime | None:
-    """Any benchmark of its part and device that was held against a reference."""
+    """When any benchmark of the incident's part and device was last compared with a reference."""
     names = {f"{subject.benchmark}/" for subject in _compared(incident, seen) if _is_on(incident, subject)}
     return _newest(reading for name in names for reading in seen.readings(incident.node or "", name, since))
 
@@ -176,7 +176,7 @@ def _compared(incident: Incident, seen: Observation) -> list[Subject]:
 
 
 def _checked_at(incident: Incident, sign: Sign, seen: Observation, since: datetime) -> datetime | None:
-    """A check of computed results, on its device or by the tool that had found them wrong."""
+    """When a check of computed results passed, on the incident's device or by the tool that had found them wrong."""
     node, family = incident.node or "", family_of(sign.finding.benchmark or "")
     checks = (
         reading
@@ -193,7 +193,7 @@ def _checked_at(incident: Incident, sign: Sign, seen: Observation, since: dateti
 
 
 def _tested_at(incident: Incident, seen: Observation, since: datetime) -> datetime | None:
-    """Any result from its part, on its device or on all of them together; or a site's tool for that part."""
+    """When the incident's part gave any result, on its device or on all devices; or a site's tool tested that part."""
     node, part = incident.node or "", _whole(incident)
 
     def bears_on(key: Key) -> bool:

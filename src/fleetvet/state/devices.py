@@ -37,7 +37,7 @@ def with_identities(state: State, seen: Mapping[str, list[Identity]], tested_at:
 
 
 def _with_renames(state: State, seen: Mapping[str, list[Identity]], tested_at: Mapping[str, datetime]) -> State:
-    """A new name has exactly the devices of a node that has sent nothing since."""
+    """Rename a node that has gone silent, if a new name reports exactly its devices."""
     new_names = [name for name in seen if not state.node(name).identities and not state.node(name).tests]
     names = {_devices(node.identities): name for name, node in state.nodes.items()} if new_names else {}
     for name in new_names:
@@ -85,7 +85,7 @@ def _followed(incident: Incident, state: State, places: Mapping[str, tuple[str, 
 
 
 def moved(incident: Incident, node: str | None, device: int | None, at: datetime) -> Iterator[Incident]:
-    """The place that a device leaves may have been the cause, so it keeps an incident, unless it only lodged it."""
+    """Move an incident with its device. If the fault showed in the old slot, that slot keeps an incident too."""
     onward = replace(incident, node=node, device=device, moved_at=at, rack=None)
     if incident.node and (not incident.follows or incident.last_seen >= (incident.moved_at or NEVER)):
         yield replace(incident, identities={}, device_left=True)

@@ -60,7 +60,7 @@ class Observation:
     lenient: bool = False
 
     def time_of(self, seconds: float) -> datetime:
-        """A failure that is dated in the future could never be shown fixed."""
+        """The time, but never later than now: a failure that is dated in the future could never be shown fixed."""
         return time_at(min(seconds, self.now.timestamp()))
 
     @cached_property
@@ -117,7 +117,7 @@ class Observation:
         return self.meanings.of(spell_key(key.benchmark, key.metric))
 
     def readings(self, node: str, benchmark: str = "", since: datetime | None = None) -> Iterator[Reading]:
-        """The node's, and those of its runs with other nodes, in the benchmarks whose names begin so."""
+        """The readings of the node, alone or with other nodes, in the benchmarks whose names begin with `benchmark`."""
         fleet, doubts = self.fleet, self._unsure.get(node, ())
         for name, columns in fleet.columns_of_benchmark.items() if None not in doubts else ():
             if not f"{name}/".startswith(benchmark) or name.partition("/")[0] in doubts:
@@ -134,7 +134,7 @@ class Observation:
                         yield Reading(key, value, at, checked)
 
     def evidence(self, node: str, since: datetime) -> list[Evidence]:
-        """What is whole."""
+        """The node's complete evidence since that time; none if all its results are in doubt."""
         own = self.fleet.evidence_by_node[node] if None not in self._unsure.get(node, ()) else []
         return [item for item in own if item.status == "complete" and self.time_of(item.measured_at) >= since]
 

@@ -29,7 +29,7 @@ class StoredEvidence:
     _fleets: dict[str, Fleet] = field(default_factory=dict)
 
     def latest(self) -> Fleet:
-        """Older evidence never stands in for that of a damaged night."""
+        """Each node's latest evidence. The search ends at a damaged night, so older evidence never stands in for it."""
         layers: list[tuple[Fleet, bool]] = []
         for run in reversed(self.cutoff.state.runs):
             if run.carried_on or time_of(run.id) < self.cutoff.oldest:
@@ -64,7 +64,7 @@ class StoredEvidence:
         return only_nodes(latest, list(set(latest.nodes).difference(nodes)))
 
     def before_change(self, change: Event) -> Fleet:
-        """From before the node's open incidents and untested changes, or repeating a test would lower the bar."""
+        """Each node's figures from before its open incidents and untested changes, so a repeat cannot lower the bar."""
         state = self.cutoff.state
         moments = {node: min([change.at, *(at for _, at in state.node(node).untested)]) for node in change.nodes}
         for incident in state.open_incidents:

@@ -26,7 +26,7 @@ def read_numbered(store: Store, number: int) -> Proposal:
 
 
 def newest_number(store: Store, group: str | None = None) -> int:
-    """Of the proposals that hold the group, if any does."""
+    """The number of the newest proposal that holds the group, or else of the newest of all."""
     if not (records := store.records("baselines", [])):
         raise InputError(f"{store.url}: no baseline has been proposed yet")
     return int(([record for record in records if group in record["groups"]] or records)[-1]["number"])
@@ -109,7 +109,7 @@ def number_proposal(store: Store, run: str, as_of: datetime, within: float | Non
 
 
 def finish_numbering(store: Store) -> None:
-    """For runs that were killed just after their commit. Else the night after a first one would have no baseline."""
+    """Number the proposals of runs that were killed just after their commit, so that the next run has a baseline."""
     last = max((record["run"] for record in store.records("baselines", [])), default="")
     for run in store.runs():
         if run >= last:

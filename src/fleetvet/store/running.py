@@ -18,7 +18,7 @@ from fleetvet.support.urls import is_url, redact
 
 
 def prune_measurements(config: Config, as_of: datetime) -> None:
-    """What may still be carried over is kept."""
+    """Delete the measurements of old runs, but none that may still be carried over."""
     with suppress(NoStore):
         store, kept = Store(config.store), max(timedelta(days=config.keep_measurements_days or 0), config.max_age)
         for run in store.runs(until=min(as_of, datetime.now(UTC)) - kept) if config.keep_measurements_days else ():
@@ -69,7 +69,7 @@ def _refuse_to_forget(config: Config, home: Path | None) -> None:
 
 
 def _leave_notes(config: Config, home: Path | None) -> None:
-    """Outside the store, since they must outlast it."""
+    """Note outside the store that it exists, so that a later run can tell if it has vanished."""
     path = Path(config.store.removeprefix("file://"))
     mount = "/" if is_url(config.store.removeprefix("file://")) else _mount_of(path.resolve())
     text = json.dumps({"store": redact(config.store), "mount": mount}) + "\n"

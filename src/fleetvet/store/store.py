@@ -106,7 +106,7 @@ class Store(Files):
             return msgspec.convert(self.manifest(run), Manifest)
 
     def remove_measurements(self, run: str) -> None:
-        """Where folders can be renamed they go at once, so that no query sees some of them."""
+        """Delete a run's measurements. A local folder is renamed first, so that no query sees a part of it."""
         names, folder = self._list(f"runs/{run}"), f"runs/{run}/measurements"
         if _PRUNED in names:
             self.remove(f"runs/{run}/{_PRUNED}")
