@@ -99,6 +99,8 @@ def _join_unnamed(members: dict[str, list[int]], fleet: Fleet) -> None:
     alike = [
         name for name in members if name != UNNAMED and 2 * (keys[name] & keys[UNNAMED]).sum() > keys[UNNAMED].sum()
     ]
+    if not keys[UNNAMED].any() and fleet.has_results[members[UNNAMED]].all():  # only their partners' logs tell of them
+        alike = [name for name in members if len(members[name]) > len(members[UNNAMED])]
     if len(alike) == 1:
         smaller, larger = sorted([UNNAMED, *alike], key=lambda name: len(members[name]))
         if len(members[smaller]) < FEWEST_PEERS:
