@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from getpass import getuser
 
 from msgspec.structs import replace
 
@@ -18,6 +17,7 @@ from fleetvet.store.files import Damaged
 from fleetvet.store.store import Store
 from fleetvet.support.errors import InputError
 from fleetvet.support.nodesets import fold
+from fleetvet.support.users import user_name
 
 
 @dataclass
@@ -106,7 +106,7 @@ class _Actor:
     def carry_out(self, planned: Iterable[Step]) -> list[Step]:
         steps, at = list(planned), datetime.now(UTC)
         begun = [
-            Action(step.node, step.kind, self.states[step.node].scheduler, step.text, at, getuser(), "begun")
+            Action(step.node, step.kind, self.states[step.node].scheduler, step.text, at, user_name(), "begun")
             for step in steps
             if step.kind == "drain" or step.kind == "resume"
         ]

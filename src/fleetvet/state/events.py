@@ -1,7 +1,6 @@
 """What people tell the store: a change, a clearance, a retirement, or the release of a withheld drain list."""
 
 from datetime import UTC, datetime
-from getpass import getuser
 
 from fleetvet.model.config.operation import reachable_nodes
 from fleetvet.model.incidents import Event, Fault, Incident, State, as_identity
@@ -9,6 +8,7 @@ from fleetvet.model.parts import Depth, Part
 from fleetvet.support.errors import InputError, suggest
 from fleetvet.support.nodesets import fold
 from fleetvet.support.times import read_time
+from fleetvet.support.users import user_name
 
 
 def read_change(nodes: str, reason: str, part: Part, depth: Depth, changed_at: str, now: datetime) -> Event:
@@ -26,7 +26,7 @@ def read_change(nodes: str, reason: str, part: Part, depth: Depth, changed_at: s
         raise InputError(f"changed_at: {error}") from error
     if at > now:
         raise InputError(f"changed_at: {at.isoformat()} is in the future; a time without a zone is UTC")
-    return Event(names, reason.strip(), at, getuser(), "change", part=part, depth=depth)
+    return Event(names, reason.strip(), at, user_name(), "change", part=part, depth=depth)
 
 
 def clearance(state: State, names: list[str], reason: str) -> Event:
@@ -62,4 +62,4 @@ def _event(
         raise InputError("name the nodes, and give a reason")
     # Never before what it is about, which a run as of a future time would otherwise outlast.
     at = max([datetime.now(UTC), *(incident.last_seen for incident in incidents)])
-    return Event(names, reason.strip(), at, getuser(), kind, faults=faults)
+    return Event(names, reason.strip(), at, user_name(), kind, faults=faults)
