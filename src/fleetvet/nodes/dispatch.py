@@ -25,7 +25,6 @@ _MARGIN = 1.5  # a test starts only with this much of the time that tests have t
 class Launched:
     files: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)  # by node, why it was not tested
-    drained: dict[str, str] = field(default_factory=dict)  # by node, the scheduler's reason
 
 
 def dispatch(
