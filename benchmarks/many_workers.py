@@ -1,7 +1,7 @@
 """A night through the Prefect launcher on PostgreSQL, with a worker for every node. Needs the test suite's programs.
 
 A few workers are real, and run the verifier. The others are stand-ins that share one process: each is fleetvet's own
-worker, with its websockets and polls, and makes the calls of a run itself, with a made-up result. All of them, the
+worker, with its connections and polls, and makes the calls of a run itself, with a made-up result. All of them, the
 server and the database share this machine's cores.
 """
 
@@ -28,7 +28,8 @@ from fleetvet.flows.serve import WORKER_SETTINGS
 def stand_in(nodes):
     import anyio
     from prefect.client.schemas.actions import ArtifactCreate
-    from prefect.events.clients import get_events_client
+    from prefect.events.clients import get_events_client, get_events_subscriber
+    from prefect.events.filters import EventFilter, EventNameFilter
     from prefect.states import Completed, Running
 
     from fleetvet.flows.worker import Ended, Worker
@@ -36,6 +37,8 @@ def stand_in(nodes):
     from fleetvet.records import Attribute
     from fleetvet.tasks.on_worker import RESULT_TYPE
     from fleetvet.tasks.registry import POOL, create_pool, queue_of
+
+    suspensions = EventFilter(event=EventNameFilter(name=["prefect.flow-run.Suspended"]))
 
     class StandIn(Worker):
         @classmethod
@@ -45,7 +48,7 @@ def stand_in(nodes):
         async def run(self, flow_run, configuration, task_status):
             task_status.started(os.getpid())
             client, run = self.client, flow_run.id
-            async with get_events_client():  # a run's own websocket
+            async with get_events_client(), get_events_subscriber(suspensions):  # a run's own websockets
                 seed = (await client.read_flow_run(run)).parameters["seed"]
                 await client.set_flow_run_state(run, Running())
                 await client.read_block_document_by_name("fleetvet-configuration", "secret")
@@ -95,7 +98,7 @@ def night(folder, count, real):
         ]
 
         def ready():
-            time.sleep(2)
+            time.sleep(1 + count / 50)  # the list is long, and the server has other work
             pages = ({"offset": offset, "limit": 200} for offset in range(0, count + 3, 200))
             queues = [
                 queue for page in pages for queue in api.post("/work_pools/fleetvet/queues/filter", json=page).json()

@@ -6,7 +6,7 @@ from fleetvet.support.errors import InputError
 from fleetvet.tasks.about import About
 from fleetvet.tasks.registry import worker_nodes
 
-_SQLITE_REQUESTS = 100  # that Prefect lets in at once. It counts websockets, of which a worker holds two and a run one.
+_SQLITE_REQUESTS = 100  # that Prefect lets in at once. It counts websockets, of which a worker holds one and a run two.
 _SPARE_REQUESTS = 16  # for the UI, the head's flows, and the calls themselves
 _FILES_PER_WORKER, _SPARE_FILES = 4, 256
 _POSTGRESQL = "PREFECT_SERVER_DATABASE_CONNECTION_URL=postgresql+asyncpg://USER:PASSWORD@HOST/prefect"
@@ -15,7 +15,7 @@ _POSTGRESQL = "PREFECT_SERVER_DATABASE_CONNECTION_URL=postgresql+asyncpg://USER:
 def check_capacity(config: Config, server: About | None) -> str:
     nodes = len(worker_nodes(config))
     workers, running = nodes + 1, min(nodes, config.verify.at_once if config.verify else 0)
-    needs_postgresql = 2 * workers + running + _SPARE_REQUESTS > _SQLITE_REQUESTS
+    needs_postgresql = workers + 2 * running + _SPARE_REQUESTS > _SQLITE_REQUESTS
     files, told = _FILES_PER_WORKER * (workers + running) + _SPARE_FILES, counted(workers, "worker")
     if server is None:
         needs = f"{'PostgreSQL and ' * needs_postgresql}{files:,} open files"

@@ -79,10 +79,16 @@ class Worker(BaseWorker[OwnFlow, BaseVariables, Ended]):
             await anyio.sleep((poll_seconds_of(self._work_pool) - 1) * random.uniform(0.7, 1.3))
 
     async def sync_with_backend(self) -> None:
+        """Two requests in place of Prefect's websocket, whose handshakes swamp a server that hundreds return to."""
         try:
-            await super().sync_with_backend()
+            self._work_pool = await self.client.read_work_pool(POOL)
+            await self.client.send_worker_heartbeat(POOL, self.name, self.heartbeat_interval_seconds)
         except httpx.HTTPError as error:
             self._outlast(error)
+        self._has_successfully_synced = self._work_pool is not None
+
+    async def _propose_submitting_state(self, flow_run: FlowRun) -> None:
+        """Skipped: the run's process is there already, and each state costs the server as much as a poll."""
 
     def _outlast(self, error: httpx.HTTPError) -> None:
         if isinstance(error, httpx.HTTPStatusError) and error.response.is_client_error:

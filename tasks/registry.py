@@ -54,7 +54,7 @@ def create_pool(queues: Sequence[str] = ()) -> None:
 
 
 def poll_seconds_of(pool: WorkPool | None) -> float:
-    """How often a worker without a bell polls. It is kept in the pool, whose changes the server sends to workers."""
+    """How often a worker without a bell polls. It is kept in the pool, which workers read at each heartbeat."""
     given = pool and pool.base_job_template.get("job_configuration", {}).get(_POLL)
     return min(max(given, 1), _LONGEST_POLL) if isinstance(given, int | float) else 1
 

@@ -21,7 +21,7 @@ function verdictStrip(node) {
 
 function incidentLine({ id, opened, message, closed, closedBy, closesWhen }) {
   const title = closed ? "Recovered from" : "Open incident";
-  const rest = closed ? `From ${opened} to ${closed}; closed: ${closedBy}.` : `Since ${opened}. ${closesWhen}`;
+  const rest = closed ? `From ${opened} to ${closed}; closed: ${closedBy}.` : `Since ${opened}; these are its first figures. ${closesWhen}`;
   const below = html("span", { class: "quiet below" }, `Incident ${id}. ${rest}`);
   return html("p", { class: "incident" }, html("b", {}, `${title}: `), message, below);
 }
