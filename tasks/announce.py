@@ -48,7 +48,7 @@ def announce(run: Run, is_deployed: bool) -> list[str]:
         place = Place(f"{run.digest.out}/report.html")
         problems.append(f"The report was not kept: {describe(error)}.")
     if run.config.notify:
-        links = [f"Report: {place.address}", link_to_run(flow_run.id)]
+        links = [*run.applied, *run.notes, f"Report: {place.address}", link_to_run(flow_run.id)]
         undelivered = alert(results, run.config.store, run.config.notify, links, get_current_settings().home)
     try:
         _create_artifacts(results, place, undelivered)
@@ -57,7 +57,8 @@ def announce(run: Run, is_deployed: bool) -> list[str]:
     run.digest.notes.extend([*problems, *undelivered, *[f"Report: {place.address}"] * bool(place.link)])
     for problem in [*run.notes, *problems, *undelivered]:
         get_run_logger().error(problem)
-    get_run_logger().info(f"Report: {place.address}")
+    for line in [*run.applied, f"Report: {place.address}"]:
+        get_run_logger().info(line)
     return undelivered
 
 

@@ -44,7 +44,8 @@ def digest_of(results: Results, out: str, files: list[str], problems: list[str])
     elif results.proposal_number:
         notes.append(f"Stored as run {results.run}, with baseline proposal {results.proposal_number}.")
     elif results.run:
-        notes.append(f"Stored as run {results.run}. No node was left to propose a baseline from.")
+        none_left = not verdicts.nodes_with("pass", "warn")  # a test of the fabric proposes none either
+        notes.append(f"Stored as run {results.run}." + " No node was left to propose a baseline from." * none_left)
     notes += problems
     answer = results.answer.sentences if results.answer else []
     return Digest(verdicts.headline, verdicts.exit_status, rows, left_out, notes, out, files, answer)
