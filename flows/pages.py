@@ -69,7 +69,7 @@ def add_pages(app: Starlette, config: Path) -> None:
     async def bell(request: Request) -> Response:
         return await bells.answer(request) if has_password(request) else Response(status_code=401)
 
-    bells = Bells(settings.server.services.foreman.work_queue_last_polled_timeout_seconds / 3)
+    bells = Bells(settings.server.services.foreman.work_queue_last_polled_timeout_seconds / 2.5)
     routes = [
         Route(f"/api{ABOUT}", about),
         Route(f"/api{BELL}/{{queue}}", bell, methods=["GET", "POST"]),

@@ -25,7 +25,7 @@ from fleetvet.tasks.registry import CONFIG_VARIABLE, HEAD_QUEUE, create_pool, qu
 from fleetvet.verify.remote import NODE_VARIABLE, this_node
 
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # and the address of loopback in that family
-WORKER_SETTINGS = {"PREFECT_WORKER_QUERY_SECONDS": "1", "PREFECT_WORKER_HEARTBEAT_SECONDS": "120"}
+WORKER_SETTINGS = {"PREFECT_WORKER_QUERY_SECONDS": "1", "PREFECT_WORKER_HEARTBEAT_SECONDS": "300"}
 _MOST_FILES = 1 << 16
 
 
@@ -113,8 +113,10 @@ def _server_env(home: Path, served: Served, workers: int) -> dict[str, str]:
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": served.ui_url,  # else any web page may use the API
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),  # else in site-packages, which may be read-only
         "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",  # else runs are kept for ever
-        # Workers poll three times in this time, which makes at most six polls a second.
-        "PREFECT_SERVER_SERVICES_FOREMAN_WORK_QUEUE_LAST_POLLED_TIMEOUT_SECONDS": str(max(60, workers // 2)),
+        # Workers that wait at a bell poll as rarely as this allows: together, two or three times a second.
+        "PREFECT_SERVER_SERVICES_FOREMAN_WORK_QUEUE_LAST_POLLED_TIMEOUT_SECONDS": str(max(60, workers)),
+        # When all workers ask at once, a queue for the database costs less than errors and retries.
+        "PREFECT_SERVER_DATABASE_SQLALCHEMY_POOL_TIMEOUT": "55",
         # A restart would lose leases kept in memory, and the slot of a run that it interrupted would never be freed.
         "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
     }
