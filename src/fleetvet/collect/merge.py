@@ -16,9 +16,8 @@ from fleetvet.model.matrix import Cells, Filling
 from fleetvet.records import Attribute, Finding
 from fleetvet.support.arrays import Flags, Floats, Indices, numbering, numbers_of
 from fleetvet.support.errors import InputError
+from fleetvet.support.limits import FILES_OF_NODE, FLEET_METRICS
 
-MOST_KEYS = 2_000_000  # in a whole fleet
-MOST_FILES_PER_NODE = 65_535
 _BATCH_ROWS = 128
 
 
@@ -55,8 +54,8 @@ def merge(entries: list[Entry], expected: Iterable[str] = ()) -> Fleet:
     attributes: list[Attribute] = []
     only_entries: dict[int, Entry] = {}  # by row
     for row, (node, node_entries) in enumerate(by_node.items()):
-        if len(node_entries) > MOST_FILES_PER_NODE:
-            raise InputError(f"node {node} has {len(node_entries):,} files; the limit is {MOST_FILES_PER_NODE:,}")
+        if len(node_entries) > FILES_OF_NODE.most:
+            raise InputError(f"node {node} has {len(node_entries):,} files; the limit is {FILES_OF_NODE.figure}")
         if len(node_entries) == 1:
             only_entries[row] = node_entries[0]
             findings += node_entries[0].findings
@@ -88,8 +87,8 @@ def _number_columns(entries: list[Entry]) -> _Columns:
     column_of, of_keys = numbering(), dict[int, Indices]()
     for entry in {id(entry.keys): entry for entry in entries}.values():
         of_keys[id(entry.keys)] = numbers_of(entry.keys, column_of).astype(np.int32)
-        if len(column_of) > MOST_KEYS:
-            raise InputError(f"{entry.evidence.path}: with it, the fleet has more than {MOST_KEYS:,} different metrics")
+        if len(column_of) > FLEET_METRICS.most:
+            raise InputError(f"{entry.evidence.path}: with it, the fleet has more than {FLEET_METRICS.figure} different metrics")
     of_layout = {
         layout: of_keys[id(entry.keys)] if entry.places is None else of_keys[id(entry.keys)][entry.places]
         for layout, entry in {_layout(entry): entry for entry in entries}.items()

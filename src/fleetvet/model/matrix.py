@@ -14,8 +14,8 @@ import numpy.typing as npt
 
 from fleetvet.support.arrays import Flags, Floats, Indices, Places
 from fleetvet.support.errors import InputError
+from fleetvet.support.limits import MATRIX_CELLS
 
-MOST_CELLS = 1_000_000_000  # in one array: 8 GB
 CHUNK_CELLS = 1 << 20
 _COMMON_FROM = 1 / 4  # of the nodes
 _SEARCHES_KEPT = 16
@@ -287,6 +287,6 @@ def _joined(chunks: Iterable[Cells]) -> Cells:
 
 
 def _unmeasured(key_count: int, row_count: int) -> Floats:
-    if key_count * row_count > MOST_CELLS:
-        raise InputError(f"{row_count:,} nodes with {key_count:,} metrics exceed the limit of {MOST_CELLS:,} cells")
+    if key_count * row_count > MATRIX_CELLS.most:
+        raise InputError(f"{row_count:,} nodes with {key_count:,} metrics exceed the limit of {MATRIX_CELLS.figure} cells")
     return np.full((key_count, row_count), np.nan)
