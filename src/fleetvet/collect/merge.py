@@ -18,7 +18,7 @@ from fleetvet.support.arrays import Flags, Floats, Indices, numbering, numbers_o
 from fleetvet.support.errors import InputError
 from fleetvet.support.limits import FILES_OF_NODE, FLEET_METRICS
 
-_BATCH_ROWS = 128
+_BATCH_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,8 @@ def _number_columns(entries: list[Entry]) -> _Columns:
     for entry in {id(entry.keys): entry for entry in entries}.values():
         of_keys[id(entry.keys)] = numbers_of(entry.keys, column_of).astype(np.int32)
         if len(column_of) > FLEET_METRICS.most:
-            raise InputError(f"{entry.evidence.path}: with it, the fleet has more than {FLEET_METRICS.figure} different metrics")
+            cause = f"with it, the fleet has more than {FLEET_METRICS.figure} different metrics"
+            raise InputError(f"{entry.evidence.path}: {cause}")
     of_layout = {
         layout: of_keys[id(entry.keys)] if entry.places is None else of_keys[id(entry.keys)][entry.places]
         for layout, entry in {_layout(entry): entry for entry in entries}.items()

@@ -20,8 +20,10 @@ from fleetvet.collect.reading import Reader, Reading, unreadable
 from fleetvet.collect.sources import Found, NodeFolder, files_in
 from fleetvet.records import Evidence
 from fleetvet.support.arrays import numbering, numbers_of
+from fleetvet.support.parallel import CLUSTER, workers
 
 PARTITION_BYTES = 24 << 20  # below this, another process costs more than it saves
+_LARGEST_PIECE = 4  # times PARTITION_BYTES
 _NODE_FOLDER_BYTES = 1 << 20  # a guess, made before the folder is listed
 _FEW_LAYOUTS = 4
 
@@ -40,7 +42,7 @@ def divide(found: Found, readers: Sequence[Reader]) -> list[list[Unit]]:
                 next(file.lines(), None)  # refuse an endless line here, or every piece would search for its end
                 reader = _reader_by_content(file.read(HEAD_BYTES), readers)
         if reader and reader.splittable:
-            step = ceil(size / ceil(size / PARTITION_BYTES))
+            step = ceil(size / _pieces_of(size))
             sized += [([file._replace(start=start, stop=start + step)], step) for start in range(0, size, step)]
         else:
             loose[file.run, file.node].append((file, size))
@@ -54,6 +56,12 @@ def divide(found: Found, readers: Sequence[Reader]) -> list[list[Unit]]:
         partitions[-1].append(unit)
         room -= size
     return partitions
+
+
+def _pieces_of(size: int) -> int:
+    """Each piece learns the file's layouts anew, so this machine's processes get few, and as many each."""
+    most = ceil(size / PARTITION_BYTES)
+    return most if CLUSTER.get() else min(most, workers() * ceil(most / workers() / _LARGEST_PIECE))
 
 
 def read_partition(readers: Sequence[Reader], units: list[Unit]) -> list[Entry]:

@@ -49,7 +49,7 @@ def _combine(combine: Callable[[Any], Iterable[Reading]], files: list[tuple[File
 
 
 def _check_readings(readings: Iterable[Reading], check_layout: Callable[[tuple[str, ...]], None]) -> Iterator[Reading]:
-    layout = None
+    checked: dict[int, object] = {}  # by identity, since the lines of one file share their keys
     for reading in readings:
         try:
             check_node(reading.node or "")
@@ -57,9 +57,9 @@ def _check_readings(readings: Iterable[Reading], check_layout: Callable[[tuple[s
             yield unreadable(reading.file, reading.file.owner, str(error))
             continue
         try:
-            if reading.keys is not layout and reading.places is None:  # the lines of one file share their keys
+            if id(reading.keys) not in checked and reading.places is None:
                 check_layout(tuple(reading.keys))
-                layout = reading.keys
+                checked[id(reading.keys)] = reading.keys
             _check_details(reading)
         except ValueError as error:
             reading = unreadable(reading.file, reading.node, str(error))

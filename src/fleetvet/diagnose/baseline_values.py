@@ -40,7 +40,9 @@ def generate_baseline(
     average = partial(_average_block, judging, covered[:, wanted])
     exact = over_blocks(average, fleet, [pools[name] for name in names], 1, rows)[:, 0]
     rounded = (
-        [float(f"{value:.{SIGNIFICANT_DIGITS}g}") for value in exact] if places is None else to_places(exact, places)
+        [float(f"{value:.{SIGNIFICANT_DIGITS}g}") for value in exact.tolist()]
+        if places is None
+        else to_places(exact, places)
     )
     # The fingerprints of a deterministic training run are compared for equality, and keep every digit.
     values = np.where(["deterministic" in name for name in names], exact, rounded).tolist()

@@ -16,13 +16,15 @@ from fleetvet.support.arrays import Flags, Floats, Indices
 
 def _parts_of(fleet: Fleet, meanings: Meanings) -> list[str | None]:
     """Per column. None for what is no speed."""
-    parts: dict[tuple[str, str], str | None] = dict.fromkeys(key[:2] for key in fleet.parsed)
-    for benchmark, metric in parts:
-        if (meaning := meanings.of(spell_key(benchmark, metric))).better != "ignore":
-            parts[benchmark, metric] = meaning.part or benchmark.partition("/")[0] or metric
-    return [
-        None if sensor else parts[key[:2]] for key, sensor in zip(fleet.parsed, fleet.is_sensor.tolist(), strict=True)
-    ]
+    known: dict[str, str | None] = {}  # a metric's ranks and repeats share a name
+    parts = []
+    for key, is_sensor in zip(fleet.parsed, fleet.is_sensor.tolist(), strict=True):
+        if (name := spell_key(key.benchmark, key.metric)) not in known:
+            meaning = meanings.of(name)
+            is_speed = not is_sensor and meaning.better != "ignore"
+            known[name] = (meaning.part or key.benchmark.partition("/")[0] or key.metric) if is_speed else None
+        parts.append(known[name])
+    return parts
 
 
 class Coverage:

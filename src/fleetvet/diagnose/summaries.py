@@ -32,7 +32,7 @@ class Summaries:
 
 def summarize(fleet: Fleet, rules: Sequence[SummaryRule]) -> Summaries:
     progress.begin("Summarizing")
-    each_key = [[column] for column in range(len(fleet.keys))]
+    each_key = list(zip(range(len(fleet.keys))))
     return Summaries(fleet.keys, _describe(fleet, each_key, STATISTICS), tabulate(fleet, rules))
 
 

@@ -60,7 +60,8 @@ def parse_key(key: str) -> Key:
     if "/" in benchmark and (run := _RUN.search(benchmark)):
         benchmark, sample = benchmark[: run.start()], int(run[1])
     # A device in the name is the real one: a rank only says which process measured it.
-    if named := [(_KINDS[word.lower()], int(number)) for word, number in _NAMED_DEVICE.findall(metric)]:
+    if found := _NAMED_DEVICE.findall(metric):
+        named = [(_KINDS[word.lower()], int(number)) for word, number in found]
         kind, device = named[0]
         peer = next((number for other, number in named[1:] if other == kind), None)
         return Key(benchmark, metric, kind, device, peer, sample)
@@ -88,10 +89,11 @@ def spell_key(benchmark: str, metric: str, rank: int | None = None, sample: int 
 
 
 def without_rank(key: str) -> str:
-    rank = _RANK.match(key, max(key.rfind(":"), 0))
+    rank = _RANK.match(key, key.rfind(":")) if ":" in key else None
     return key[: rank.start()] if rank else key
 
 
+@lru_cache(maxsize=1 << 14)
 def without_devices(metric: str) -> str:
     """The name that a metric has on every device: cpu_to_gpu3_bw becomes cpu_to_gpu#_bw."""
     return _NAMED_DEVICE.sub(r"\1#", metric)

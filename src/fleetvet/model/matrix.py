@@ -15,10 +15,12 @@ import numpy.typing as npt
 from fleetvet.support.arrays import Flags, Floats, Indices, Places
 from fleetvet.support.errors import InputError
 from fleetvet.support.limits import MATRIX_CELLS
+from fleetvet.support.parallel import compute_here, workers
 
 CHUNK_CELLS = 1 << 20
 _COMMON_FROM = 1 / 4  # of the nodes
 _SEARCHES_KEPT = 16
+_FILLED_BY_THREADS = 1 << 22  # cells
 
 
 class Cells(NamedTuple):
@@ -255,13 +257,20 @@ class Filling:
             self._common[slots[:, None], rows] = values.T
 
     def done(self) -> Matrix:
-        rare, self._rare = _joined(self._rare), []
-        places = rare.columns.astype(np.int64) * self._common.shape[1] + rare.rows
+        fields, self._rare = list(zip(_NO_CELLS, *self._rare, strict=True)), []
+        rows, columns = np.concatenate(fields[0]), np.concatenate(fields[1])
+        row_count = self._common.shape[1]
+        places = columns.astype(np.int32 if len(self._slots) * row_count < 2**31 else np.int64)
+        places *= row_count
+        places += rows
         # The cells come in long ascending runs, which a stable sort only has to merge.
         order = np.argsort(places, kind="stable")
-        if not (is_last := np.diff(places[order], append=-1) != 0).all():
+        places = places[order]
+        if not (is_last := np.append(places[1:] != places[:-1], True)[: len(places)]).all():
             order = order[is_last]
-        return Matrix(self._slots, self._common, self._origins, rare.at(order))
+        del places
+        rare = Cells(rows[order], columns[order], *(np.concatenate(field)[order] for field in fields[2:]))
+        return Matrix(self._slots, self._common, self._origins, rare)
 
 
 def no_values(row_count: int) -> Matrix:
@@ -288,5 +297,12 @@ def _joined(chunks: Iterable[Cells]) -> Cells:
 
 def _unmeasured(key_count: int, row_count: int) -> Floats:
     if key_count * row_count > MATRIX_CELLS.most:
-        raise InputError(f"{row_count:,} nodes with {key_count:,} metrics exceed the limit of {MATRIX_CELLS.figure} cells")
-    return np.full((key_count, row_count), np.nan)
+        raise InputError(
+            f"{row_count:,} nodes with {key_count:,} metrics exceed the limit of {MATRIX_CELLS.figure} cells"
+        )
+    values = np.empty((key_count, row_count))
+    if values.size < _FILLED_BY_THREADS:
+        values.fill(np.nan)
+    else:  # the time goes into the system's handing out of memory
+        compute_here(lambda part: part.fill(np.nan), np.array_split(values, workers()))
+    return values

@@ -20,7 +20,7 @@ class Meaning(NamedTuple):
 
 # The shipped patterns tell numbers apart only as in h2d, p99.9 and 95.0, so all others count as 1.
 # A test of all pairs has 100,000 names that differ in nothing else.
-_PLAIN_NUMBER = re.compile(r"(?<![0-9])(?:[13-8][0-9]*|[02][0-9]+)")
+_PLAIN_NUMBER = re.compile(r"[0-8](?<![0-9]{2})(?:[0-9]+|(?<![02]))")
 
 _Fields = tuple[str | None, str | None, bool | None]
 

@@ -1,12 +1,11 @@
 """The keys that the lines of one JSON Lines file have in common, which spare most of the work on each line."""
 
 import math
-import re
 import struct
 from collections import defaultdict, deque
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
-from itertools import islice, pairwise
+from itertools import count, islice, pairwise
 
 import msgspec
 import numpy as np
@@ -22,7 +21,7 @@ from fleetvet.support.arrays import numbers_of
 _MOST_LAYOUTS = 16  # each is tried on a line until one fits
 _MOST_FIELDS = 20_000  # per layout: its fields are searched one by one when their order changes
 _LINES_JOINED = 8
-_is_field_name = re.compile(r'[^"\\\x00-\x1f]*').fullmatch  # that msgspec allows
+_NOT_IN_FIELDS = bytes(range(32)) + b'"\\'  # msgspec allows none of these in a field's name
 
 _Places = npt.NDArray[np.int32]
 
@@ -63,7 +62,7 @@ class Layouts:
     """Learns from the lines that were read the slow way."""
 
     def __init__(self) -> None:
-        self._place_of: dict[str, int] = defaultdict(lambda: len(self._place_of))
+        self._place_of = defaultdict[str, int](count().__next__)
         self._seen: dict[bytes, _Places] = {}
         self._recent: deque[_Places] = deque(maxlen=_LINES_JOINED)
         self._layouts: list[_Layout] = []
@@ -82,6 +81,7 @@ class Layouts:
         except ValueError:  # which is reported when the reading is vetted
             for _ in range(len(self._place_of) - known):
                 self._place_of.popitem()
+            self._place_of.default_factory = count(known).__next__
             return reading
         if not reading.keys:
             return reading
@@ -110,10 +110,16 @@ class Layouts:
             names = list(self._place_of)
             keys, in_lines = tuple(names[at] for at in sorted(order)), tuple(names[at] for at in order)
         facts = tuple(attribute.name for attribute in reading.attributes if is_fact(attribute.name))
-        keys, in_lines = tuple(filter(_is_field_name, keys)), tuple(filter(_is_field_name, in_lines))
+        if not _is_field_name("".join(keys)):
+            keys, in_lines = tuple(filter(_is_field_name, keys)), tuple(filter(_is_field_name, in_lines))
         if 0 < len(keys) <= _MOST_FIELDS and all(map(_is_field_name, facts)):
             layout = _layout_of(keys, in_lines, facts)
             self._layouts = [layout, *(other for other in self._layouts if other is not layout)]
+
+
+def _is_field_name(name: str) -> bool:
+    encoded = name.encode(errors="replace")
+    return len(encoded.translate(None, _NOT_IN_FIELDS)) == len(encoded)
 
 
 def _common_order(lines: list[_Places]) -> list[int] | None:
