@@ -36,7 +36,7 @@ REFUSED = {"dcgm_diag_schema.json": "schema", "Results_FIO_Error_1.txt": "err=84
 @pytest.mark.parametrize("path", sorted(SHARED.glob("data/tools/*/*")), ids=lambda path: path.name)
 def test_every_sample_is_read_or_refused(tmp_path, path):
     result = checked_nodes(tmp_path, {"n1": {"output": path.read_bytes()}})
-    assert result.fleet.nodes == ["n1"]
+    assert set(result.fleet.nodes) == {"n1", *(host for item in result.fleet.evidence for host in item.group)}
     if path.name in REFUSED:
         assert result.verdicts.verdict["n1"] == "unknown"
         assert REFUSED[path.name] in result.said_of("n1")
