@@ -66,9 +66,9 @@ def as_loss(share: float) -> float:
 
 def learn(bad: Badness, decimal_steps: Floats, metrics: list[Indices]) -> Normal:
     """Each device slot has its own centre, since the far socket is always slower. A metric's slots share a spread."""
-    ordered = np.sort(bad, axis=1)
-    nodes = count(ordered)
-    centre = quantile(ordered, nodes, 0.5).astype(np.float32)
+    blocks = np.array_split(bad, min(len(bad), 1 + bad.size // BLOCK_CELLS))
+    low, middle, high = np.concatenate([_quantiles(block, 0.05, 0.5, 0.7) for block in blocks], axis=1)
+    centre = middle.astype(np.float32)
     spread, samples = np.empty((2, len(bad)))
     for width in {len(slots) for slots in metrics}:
         alike = np.array([slots for slots in metrics if len(slots) == width])
@@ -76,10 +76,17 @@ def learn(bad: Badness, decimal_steps: Floats, metrics: list[Indices]) -> Normal
             spreads, counts = robust_spread((bad[block] - centre[block][:, :, None]).reshape(len(block), -1))
             spread[block], samples[block] = spreads[:, None], counts[:, None] - width
     # Where most nodes read the very same, the nearest other common reading shows the step.
-    beside = np.maximum(centre - quantile(ordered, nodes, 0.05), quantile(ordered, nodes, 0.7) - centre)
+    beside = np.maximum(centre - low, high - centre)
     step = STEP_MARGIN * np.maximum(decimal_steps, np.where(spread == 0, beside, 0))
     # Rounding also hides a spread that is smaller than the step.
     return Normal(centre, np.maximum(spread, np.maximum(step / 8, LEAST_SPREAD)), step, np.maximum(samples, 1))
+
+
+def _quantiles(bad: Badness, *shares: float) -> Floats:
+    """[share, series]"""
+    ordered = np.sort(bad, axis=1)
+    nodes = count(ordered)
+    return np.array([quantile(ordered, nodes, share) for share in shares])
 
 
 def robust_spread(offsets: Badness) -> tuple[Floats, Indices]:

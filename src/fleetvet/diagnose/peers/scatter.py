@@ -1,10 +1,12 @@
 """How a fleet's healthy readings scatter, beyond their spread: spikes, a long slow tail, and a second level."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
+from fleetvet.diagnose.blocks import BLOCK_CELLS
 from fleetvet.diagnose.peers.normal import Badness, as_loss, robust_spread
 from fleetvet.diagnose.peers.siblings import Siblings
 from fleetvet.model.config import Peers
@@ -48,28 +50,43 @@ class Strays:
     def __init__(self, siblings: Siblings, loss: Badness, clearness: Badness, stands_out: Flags, least: float) -> None:
         self._siblings, self._loss, self._clearness, self._stands_out = siblings, loss, clearness, stands_out
         self._least, self._down = least, dict[tuple[int, float], set[int]]()
-        self._sizes = self._by_device(~np.isnan(loss))
+        self._sizes = self._by_device(lambda series: ~np.isnan(loss[series]))
+        self._readings = self._sizes.sum()
 
-    def _by_device(self, flags: Flags) -> Indices:
-        return np.array([np.count_nonzero(flags[series], axis=0) for series in self._siblings.devices.values()])
+    def _by_device(self, flags_of: Callable[[Indices], Flags]) -> Indices:
+        """A few series at a time, so that a large fleet's temporary arrays stay in the cache."""
+        step = max(1, BLOCK_CELLS // 4 // self._loss.shape[1])
+        return np.array(
+            [
+                sum(
+                    flags_of(series[start : start + step]).sum(axis=0, dtype=np.int32)
+                    for start in range(0, len(series), step)
+                )
+                for series in self._siblings.devices.values()
+            ]
+        )
 
-    def _isolated(self, flags: Flags) -> Indices:
+    def _isolated(self, flags_of: Callable[[Indices], Flags]) -> Indices:
         """Per node, how many of its flagged readings lie on devices that have few."""
-        counts = self._by_device(flags)
+        counts = self._by_device(flags_of)
         return np.asarray((counts * ((counts < np.maximum(2, self._sizes / 4)) & (self._sizes > 1))).sum(axis=0))
 
     @cached_property
     def _spikes(self) -> Indices:
-        return self._isolated(self._stands_out)
+        return self._isolated(self._stands_out.__getitem__)
 
     def _rate(self, beside: int | None = None) -> float:
         """Of spikes among all readings, or among those of the other nodes."""
         own = 0 if beside is None else self._spikes[beside]
-        return max(float((self._spikes.sum() - own) / self._sizes.sum()), _LEAST_SPIKE_RATE)
+        return max(float((self._spikes.sum() - own) / self._readings), _LEAST_SPIKE_RATE)
 
     @cached_property
     def _strays(self) -> Indices:
-        return self._isolated((np.abs(self._clearness) >= _STRAY_FROM) & (np.abs(self._loss) >= self._least))
+        return self._isolated(
+            lambda series: (
+                (np.abs(self._clearness[series]) >= _STRAY_FROM) & (np.abs(self._loss[series]) >= self._least)
+            )
+        )
 
     def has_spikes(self, beside: int) -> bool:
         return bool(self._strays.sum() - self._strays[beside] > _SPIKY_FROM * len(self._strays))
@@ -99,7 +116,7 @@ class Strays:
             )
         if (down := len(self._down[node, least].intersection(slots))) < 2:
             return False
-        rate = max((self._strays.sum() - self._strays[node]) / self._sizes.sum(), _LEAST_SPIKE_RATE)
+        rate = max((self._strays.sum() - self._strays[node]) / self._readings, _LEAST_SPIKE_RATE)
         chance = len(self._siblings.metrics) * math.comb(len(slots), down) * rate**down
         return bool(chance <= CHANCE_OF_DEVICES or down == len(slots) > 2)
 
