@@ -1,5 +1,6 @@
 """Outcomes, exit codes, error counts and everyday names in home-made tables and JSON Lines. All are synthetic."""
 
+import gzip
 import json
 
 import pytest
@@ -7,7 +8,9 @@ from checked import checked
 from engine import at, not_passing, open_on, stored
 from saved_tables import as_csv, as_parquet, as_workbook, read
 
+from fleetvet.collect.collection import collect
 from fleetvet.model.meanings import Meanings
+from fleetvet.model.verify_result import Output, Result
 from fleetvet.support.errors import InputError
 
 CELLS = [
@@ -22,6 +25,9 @@ CELLS = [
     ("passed", True, False, "fail"),
     ("ok?", 1, 0, "fail"),
     ("success", "yes", "no", "fail"),
+    ("burn_pass", 1, 0, "fail"),
+    ("passed", 1.0, 0.0, "fail"),
+    ("status", "ok", "did not fail", "unknown"),
     ("failed", False, True, "fail"),
     ("status", "COMPLETED", "NODE_FAIL", "fail"),
     ("status", "", "failed", "fail"),
@@ -162,3 +168,21 @@ def test_a_broken_array_is_refused_with_the_cause(tmp_path, text, cause):
 def test_a_statistic_is_no_unit_and_a_row_of_totals_no_node(tmp_path):
     result = read(tmp_path, "date,node,latency/min\n2026-03-01,n1,3\nTotal,,3\n")
     assert (result.fleet.nodes, result.figures("n1")) == (["n1"], {"latency/min": 3})
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("table.csv", "node,uncorrelated_noise\nn1,3\n"), ("job.log", "checking\nuncorrectable ECC errors: 0\n")],
+)
+def test_words_like_those_of_an_error(tmp_path, name, text):
+    (folder := tmp_path / "nodes/n1").mkdir(parents=True)
+    (folder / name).write_text(text)
+    assert {finding.severity for finding in collect([str(tmp_path)]).findings} <= {"info"}
+
+
+def test_a_tools_table_in_a_compressed_verify_result(tmp_path):
+    result = Result("n1", 1.7e9, 1)
+    result.add(Output("site", "site", "metric,value\nsite/bw,3\n", 0, ""))
+    (tmp_path / "verify-result.json.gz").write_bytes(gzip.compress(result.to_json().encode()))
+    fleet = collect([str(tmp_path)])
+    assert (fleet.keys, fleet.findings) == (["site/bw"], [])

@@ -37,7 +37,7 @@ _COUNTS: dict[Count, re.Pattern[str]] = {
     "exit code": re.compile(rf"\A({_EXIT_CODE})\Z"),
     "past errors": re.compile(r"(?=.*(aggregate|lifetime)).*(uncorr|dbe|double_?bit)"),
     "hardware errors": re.compile(
-        r"uncorr|(\A|_)(dbes?|ue|sdcs?|double_?bit|mis(match|compare)(es|s)?|wrong(_values|_results)?)(_count)?\Z"
+        r"uncorr(?!el)|(\A|_)(dbes?|ue|sdcs?|double_?bit|mis(match|compare)(es|s)?|wrong(_values|_results)?)(_count)?\Z"
         r"|(\A|_)(dbe|double_?bit)_"
     ),
     "corrected errors": re.compile(r"correct(able|ed)|(\A|_)(sbes?|ce|single_?bit)(_|\Z)"),
@@ -67,6 +67,7 @@ _FAILED = re.compile(
 )
 _NOT_HARDWARE = re.compile(
     r"\b(to|launch|set ?up|start|submit|install|import|config\w*|ssh|download|build|no|0)\b(?! go)"
+    r"|\b(not|never) (fail|fault|bad)"
 )
 _WARNED = re.compile(r"(\w+ with )?warn(ings?)?|marginal|degraded|yellow|amber")
 _IN_SERVICE = re.compile(

@@ -91,6 +91,8 @@ def _time_in(key: str, value: Any) -> float | None:
 
 def _outcome_in(value: Any, field: Field) -> Outcome | None:
     """None for a figure, and for the state of something else."""
+    if field in ("success", "failure") and value in (0, 1):  # pandas writes flags as 1.0 in a column with a blank
+        value = int(value)
     if type(value) is float or (type(value) is int and (value not in (0, 1) or field == "exit code")):
         return None
     outcome = outcome_of(str(value), field)

@@ -42,7 +42,8 @@ def _completed(attribute: Attribute, result: Result) -> Attribute:
 
 def _read_output(whole: File, result: Result, output: Output) -> Iterator[Reading]:
     content = output.text.encode(errors="replace")
-    file = whole._replace(path=f"{whole.path}#{output.name}", node=result.node, in_node_folder=True, content=content)
+    path = f"{whole.path}#{output.name}"
+    file = whole._replace(path=path, node=result.node, in_node_folder=True, content=content, compressed=False)
     runs = parse(output.text, output.command, result.since, output.expected)
     if not runs and not output.trouble and not output.exit_status and (readings := _try_other_readers(file)):
         yield from readings

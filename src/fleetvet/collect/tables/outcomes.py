@@ -1,5 +1,6 @@
 """The columns that say how each row's test ended."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from fleetvet.collect.outcomes import Field, Outcome, count_named, field_named, is_plain_outcome, outcome_of
 from fleetvet.collect.tables.sheets import MOST_WORDINGS, Column, is_blank
 from fleetvet.support.arrays import Floats
+
+_SUPERBENCH_FLAG = re.compile(r"/(gpu_[0-9]+|tests)_pass\Z")
 
 
 class Outcomes(NamedTuple):
@@ -47,7 +50,7 @@ def _field_of(column: Column) -> Field | None:
         if count_named(name.rpartition("/")[2]) and (texts or field not in ("failure", "trouble")):
             return None
         is_flag = set(texts) <= {"0", "1", "0.0", "1.0"}
-        if name.lower().endswith("_pass") or field == "exit code":  # SuperBench's names, which have checks of their own
+        if _SUPERBENCH_FLAG.search(name) or field == "exit code":  # these have checks of their own
             return None
         return field if field != "maybe outcome" and (is_flag or name.lower() == "status") else None
     numbers = sum(map(_is_number, texts))
