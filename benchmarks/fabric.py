@@ -82,6 +82,7 @@ def main():
     parser.add_argument("--nodes", type=int, nargs="+", default=[64, 256, 1024, 4096])
     parser.add_argument("--total", type=int, default=32768, help="nodes over all the faulty fabrics of one size")
     parser.add_argument("--loss", type=float, default=0.1, help="of every fault; 0 draws it from 10 to 70%%")
+    parser.add_argument("--first-seed", type=int, default=0)
     options = parser.parse_args()
     row("", "", "ports", "nodes", "leaves", "healthy", "healthy", "healthy", "most rounds", "most rounds")
     row("nodes", "schedule", "named", "named", "named", "failed", "or unknown", "leaves", "if healthy", "if faulty")
@@ -89,7 +90,7 @@ def main():
     for nodes in options.nodes:
         counts, fabrics, seconds = defaultdict(Counter), max(2, options.total // nodes), 0.0
         for seed in range(fabrics + fabrics // 2):
-            fabric = random_fabric(nodes, seed, faulty=seed < fabrics, loss=options.loss)
+            fabric = random_fabric(nodes, options.first_seed + seed, faulty=seed < fabrics, loss=options.loss)
             ours = searched(fabric)
             seconds = max(seconds, ours.seconds)
             outcomes = {"fleetvet": (ours.rounds, ours.failed, ours.stopped)}

@@ -1,11 +1,12 @@
 """The fabric test within the pipeline, on nodes whose answers are scripted."""
 
+import json
 import re
 from datetime import UTC, datetime
 
 import pytest
 from checked import checked
-from engine import configure, not_passing, open_on
+from engine import configure, not_passing, open_on, stored
 from nights import result_of
 from support import fleetvet
 
@@ -172,3 +173,16 @@ def test_a_doubtful_node_is_tested_again_after_the_fabric(fleet, monkeypatch):
     monkeypatch.setattr(type(fleet), "__call__", with_one_odd_reading)
     fleet.slow["n6", "mlx5_0"] = 0.5
     assert (not_passing(fleet.run(carry_over=True)), list(readings)) == ({"n6": "fail"}, [])
+
+
+def test_a_sound_network_passes_no_node_whose_benchmarks_have_expired(fleet):
+    stored(fleet.folder, [{"node": f"n{number}", "gemm/a_flops:0": 100.5} for number in range(1, 13)])
+    for _ in range(2):
+        assert set(fleet.run().verdicts.verdict.values()) == {"unknown"}
+
+
+def test_status_tells_a_script_of_a_switch(fleet):
+    fleet.slow = {(f"n{number}", rail): 0.7 for number in range(5, 9) for rail in ("mlx5_0", "mlx5_4")}
+    assert fleet.run().verdicts.nodes_with("fail", "unknown") == []
+    done = fleetvet("status", "--json", "--store", fleet.folder / "store")
+    assert (done.returncode, [row["switch"] for row in json.loads(done.stdout)["switches"]]) == (1, ["leaf1"])

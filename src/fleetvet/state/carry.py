@@ -9,6 +9,7 @@ from fleetvet.model.config import Config
 from fleetvet.model.faults import LAUNCH
 from fleetvet.model.fleet import Fleet
 from fleetvet.model.incidents import NEVER, State, time_at
+from fleetvet.model.keys import FABRIC, family_of
 from fleetvet.model.layers import overlay
 from fleetvet.model.selection import only_evidence, only_nodes, with_results
 from fleetvet.model.verify_result import VERIFIED
@@ -60,8 +61,14 @@ def carry_over(
     fresh = only_evidence(tonight, (replace(cutoff, oldest=NEVER) if any_age else cutoff).counts)
     fleet, verified = overlay(fresh, only_nodes(stored, tonight.nodes)), set(config.verified_nodes)
 
+    def renews_verdict(item: Evidence) -> bool:
+        if item.node in verified:
+            return item.reader == VERIFIED
+        # A sound network says nothing of GPUs whose results have expired.
+        return item.reader != FABRIC or set(map(family_of, cutoff.state.node(item.node or "").tests)) <= {FABRIC}
+
     def tests_in(fleet: Fleet) -> list[Evidence]:
-        return [one for one in fleet.evidence if one.is_test and (one.reader == VERIFIED or one.node not in verified)]
+        return [one for one in fleet.evidence if one.is_test and renews_verdict(one)]
 
     known = {(item.node, item.reader, round(item.measured_at, 3)) for item in stored.evidence}
     judged = {item.node for item in tests_in(fleet)}
