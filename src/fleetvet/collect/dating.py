@@ -34,9 +34,13 @@ def date_in_path(file: File) -> float | None:
 
 @lru_cache(1024)
 def _date_of_folder(path: str) -> float | None:
+    return next(filter(None, map(date_in_name, filter(_names_a_run, reversed(path.split("/"))))), None)
+
+
+@lru_cache(1024)
+def _names_a_run(folder: str) -> bool:
     # A name such as delivery-2027-01-31 says when the folder was made, and newer logs may have been added since.
-    names = (name for name in reversed(path.split("/")) if re.fullmatch("(run|night(ly)?)?", without_date(name)))
-    return next(filter(None, map(date_in_name, names)), None)
+    return bool(re.fullmatch("(run|night(ly)?)?", without_date(folder)))
 
 
 def measured_at(file: File, stated: float | None) -> float:

@@ -120,7 +120,7 @@ def _read_files(files: list[File], readers: Sequence[Reader]) -> Iterator[Entry]
 
 def _reader_of(file: File, readers: Sequence[Reader]) -> tuple[File, Reader | None]:
     head = file.read(HEAD_BYTES)
-    if len(head) < HEAD_BYTES:
+    if len(head) < HEAD_BYTES and file.content is None:
         file = file._replace(content=head)
     reader = _reader_by_content(head, readers)
     if reader is None and head.startswith(MAGIC) and not ARCHIVE.search(file.path):

@@ -4,7 +4,7 @@ A key that many nodes have is a row of a dense array. The others are lists of ce
 keys of its own, as the head of a test of all pairs does.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ import numpy.typing as npt
 from fleetvet.support.arrays import Flags, Floats, Indices, Places
 from fleetvet.support.errors import InputError
 from fleetvet.support.limits import MATRIX_CELLS
-from fleetvet.support.parallel import compute_here, workers
+from fleetvet.support.parallel import compute_here
 
 CHUNK_CELLS = 1 << 20
 _COMMON_FROM = 1 / 4  # of the nodes
@@ -260,7 +260,7 @@ class Filling:
         fields, self._rare = list(zip(_NO_CELLS, *self._rare, strict=True)), []
         rows, columns = np.concatenate(fields[0]), np.concatenate(fields[1])
         row_count = self._common.shape[1]
-        places = columns.astype(np.int32 if len(self._slots) * row_count < 2**31 else np.int64)
+        places: npt.NDArray[Any] = columns.astype(np.int32 if len(self._slots) * row_count < 2**31 else np.int64)
         places *= row_count
         places += rows
         # The cells come in long ascending runs, which a stable sort only has to merge.
@@ -268,8 +268,8 @@ class Filling:
         places = places[order]
         if not (is_last := np.append(places[1:] != places[:-1], True)[: len(places)]).all():
             order = order[is_last]
-        del places
-        rare = Cells(rows[order], columns[order], *(np.concatenate(field)[order] for field in fields[2:]))
+        del places, rows, columns
+        rare = Cells(*_each(lambda parts: np.concatenate(parts)[order], fields, len(order)))
         return Matrix(self._slots, self._common, self._origins, rare)
 
 
@@ -295,14 +295,17 @@ def _joined(chunks: Iterable[Cells]) -> Cells:
     return Cells(*map(np.concatenate, zip(_NO_CELLS, *chunks, strict=True)))
 
 
+def _each(function: Callable[[Any], Any], parts: list[Any], cells: int) -> list[Any]:
+    """On threads if the arrays are large, since most of the time goes into the system's handing out of memory."""
+    return compute_here(function, parts) if cells >= _FILLED_BY_THREADS else list(map(function, parts))
+
+
 def _unmeasured(key_count: int, row_count: int) -> Floats:
     if key_count * row_count > MATRIX_CELLS.most:
         raise InputError(
             f"{row_count:,} nodes with {key_count:,} metrics exceed the limit of {MATRIX_CELLS.figure} cells"
         )
     values = np.empty((key_count, row_count))
-    if values.size < _FILLED_BY_THREADS:
-        values.fill(np.nan)
-    else:  # the time goes into the system's handing out of memory
-        compute_here(lambda part: part.fill(np.nan), np.array_split(values, workers()))
+    parts = np.array_split(values, 1 + 2 * values.size // _FILLED_BY_THREADS)
+    _each(lambda part: part.fill(np.nan), parts, values.size)
     return values

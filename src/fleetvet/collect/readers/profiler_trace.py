@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from fleetvet.trace.parse import Trace
 
 # The events may lie past the head, behind the process groups of a large job or the properties of many devices.
-_OBJECT = re.compile(rb'\{.*?"(?:traceEvents|deviceProperties|distributedInfo)"\s*:\s*[\[{]', re.DOTALL)
+_MEMBER = re.compile(rb'"(?:traceEvents|deviceProperties|distributedInfo)"\s*:\s*[\[{]')
 _BARE_ARRAY = re.compile(rb'\[\s*\{(?=.*?"ph"\s*:\s*"[A-Za-z]")(?=.*?"pid"\s*:)', re.DOTALL)
 _MOST_SAMPLES = 999_000  # a key has six digits for the sample
 _SINCE_EPOCH_NS = range(10**18, 2**63)  # from 2001 on; a smaller time is not counted from the epoch
@@ -29,7 +29,7 @@ def _recognises(head: bytes) -> object:
         except zlib.error:
             return False
     head = head.lstrip(b"\xef\xbb\xbf \t\r\n")
-    return _OBJECT.match(head) or _BARE_ARRAY.match(head)
+    return _MEMBER.search(head) if head.startswith(b"{") else _BARE_ARRAY.match(head)
 
 
 def _read(file: File) -> "Trace | str":

@@ -42,7 +42,7 @@ def read(file: File) -> list[Reading]:
             record = decode(line, DECODER)
             if "node" not in record:
                 if not file.name.endswith(".jsonl") and len(list(islice(file.lines(), 2))) == 1:
-                    return read_node_summary(file)
+                    return read_node_summary(file, record)
                 raise ValueError('it has no "node"')
             reading = read_record(file, record, bare := bare_keys(record))
         except ValueError as error:
@@ -72,11 +72,11 @@ def _lines_before(piece: File) -> int:
         return bool(piece.start) + sum(stream.read(size).count(b"\n") for size in sizes)
 
 
-def read_node_summary(file: File) -> list[Reading]:
+def read_node_summary(file: File, record: dict[str, Any] | None = None) -> list[Reading]:
     # A baseline has the very same form, and is often kept beside the results.
     if "baseline" in file.name.lower():
         return [Reading(file, None, status="ignored")]
-    return [read_record(file, decode(file.read(limit=JSON_FILE), DECODER))]
+    return [read_record(file, record or decode(file.read(limit=JSON_FILE), DECODER))]
 
 
 NODE_READER = Reader(

@@ -1,6 +1,7 @@
 """The output of nccl-tests, DCGM and the other tools that `fleetvet.collect.tools` parses."""
 
 import re
+from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -46,7 +47,7 @@ def _read(file: File) -> list[Reading]:
 
 def _decoded(data: bytes) -> str:
     """Without what a terminal or a web page adds, as in `dmesg --color=always` or a log pasted from a ticket."""
-    text = without_colours(data.decode("utf-8-sig", errors="replace")).replace("\xa0", " ")
+    text = without_colours(data.removeprefix(BOM_UTF8).decode(errors="replace")).replace("\xa0", " ")
     return text if "\n" in text else text.replace("\r", "\n")
 
 

@@ -10,6 +10,7 @@ from fleetvet.collect.tools.text import line_with
 _FIELD = re.compile(r"\n[^\S\n]*+([A-Za-z_ ]+):[ \t]*([^\n]*)")
 _RATE = re.compile(r"[rR]ate:\s*(\d[\d.]{0,9})\s")
 _ADAPTER = re.compile(r"CA:? '([^'\n]+)'")
+_PORT = re.compile(r"Port (\d+):")
 _STATUS = re.compile(r"Infiniband device '([^'\n]+)' port (\d+) status:")
 _CUT_HEADING = re.compile(r"\n(?:C(?:A(?: '[^'\n]*)?)? ?|In?f?i?n?i?b?a?n?d?(?: d[^\n:]*| )?)\Z")
 _LINK_LAYERS = ("InfiniBand", "IB", "Ethernet", "Unknown")  # the link layer is a port's last line
@@ -34,7 +35,7 @@ def _in_ibstat(text: str) -> Iterator[Port | None]:
     """None stands for a port that is not whole."""
     _, *named = _ADAPTER.split(text)
     for adapter, block in zip(named[::2], named[1::2], strict=True):
-        head, *numbered = re.split(r"Port (\d+):", block)
+        head, *numbered = _PORT.split(block)
         header = _fields(head)
         if len(numbered) // 2 < int(header.get("Number of ports") or 1):
             yield None

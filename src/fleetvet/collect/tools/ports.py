@@ -52,13 +52,14 @@ def report_ports(ports: Sequence[Port]) -> Parsed:
     """Only warn of a port that is down or slow: it may be unused, or on another network. Its peers decide."""
     DEVICES.check(len(ports))
     run, fastest = Parsed(TOOL, TOOL), dict[tuple[str, str], float]()
-    rates = [port.rate * (_state(port) == "active" or _awaits_manager(port)) for port in ports]
+    awaiting = list(map(_awaits_manager, ports))
+    rates = [port.rate * (awaits or _state(port) == "active") for port, awaits in zip(ports, awaiting, strict=True)]
     for port, rate in zip(ports, rates, strict=True):
         fastest[port[-2:]] = max(rate, fastest.get(port[-2:], 0))
-    for port, rate in zip(ports, rates, strict=True):
+    for port, rate, awaits in zip(ports, rates, awaiting, strict=True):
         run.measure(metric := port_metric(port.adapter, port.number, "rate"), rate)
         name = f"port {port.number} of {port.adapter}"
-        if _awaits_manager(port):
+        if awaits:
             message = f"{name} has a link, and waits for the subnet manager"
             port_finding(run, "port_awaits_manager", message, port_metric(port.adapter, port.number, AWAITS_MANAGER))
         if not rate:

@@ -103,7 +103,7 @@ def tools_in(raw: str, search: Search) -> tuple[list[str], str, set[str]]:
     text = clean(_DMESG_LINES.sub("", f"\n{raw}")[1:] if is_stamped else raw)
     found = search(text)
     hinted = set(map(_TOOL_OF.get, found))
-    tools = [tool for tool, signs in _SIGNS.items() if tool in hinted and _shows(text, signs, found)]
+    tools = [tool for tool in _SIGNS if tool in hinted and _shows(text, _SIGNS[tool], found)]
     # gpu-burn and nvidia-smi nvlink print the list of nvidia-smi -L too.
     has_list = "gpu-burn" not in tools and "nvlink" not in tools and _shows(text, _GPU_LIST, found)
     # Alone, such a line is reported as any other error, and a job's log must be left to its own reader.
@@ -118,4 +118,7 @@ def tools_in(raw: str, search: Search) -> tuple[list[str], str, set[str]]:
 
 
 def _shows(text: str, signs: list[_Sign], found: set[str]) -> bool:
-    return any(not search or search(text, text.find(phrase)) for phrase, search in signs if phrase in found)
+    for phrase, search in signs:  # noqa: SIM110 (a generator would take longer than the search)
+        if phrase in found and (not search or search(text, text.find(phrase))):
+            return True
+    return False

@@ -19,6 +19,7 @@ _PREFIX = re.compile(
 )
 _HOST_PREFIX = re.compile(r"\n[\w.-]+: ")
 _UNINDENTED = re.compile(r"\n\S")
+_DECODER = json.JSONDecoder(strict=False)
 _MOST_QUOTED = 200
 
 
@@ -55,7 +56,7 @@ def last_line(text: str) -> str:
 
 def line_with(text: str, *phrases: str) -> str | None:
     """The first line that contains one of the phrases, quoted."""
-    positions = [position for phrase in phrases if (position := text.find(phrase)) >= 0]
+    positions = [text.find(phrase) for phrase in phrases if phrase in text]
     return line_at(text, min(positions)) if positions else None
 
 
@@ -64,7 +65,7 @@ def json_objects(text: str, opening: str) -> list[Any]:
     objects, position, find = [], 0, re.compile(opening).search
     while found := find(text, position):
         try:
-            document, position = json.JSONDecoder(strict=False).raw_decode(text, found.start())
+            document, position = _DECODER.raw_decode(text, found.start())
         except ValueError as error:
             raise ValueError(f"its JSON is cut short or damaged; it ends with {last_line(text)}") from error
         except RecursionError:
