@@ -1,5 +1,6 @@
 """`fleetvet run`, `check`, `after-change` and `demo`."""
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -58,6 +59,7 @@ def check(
     from fleetvet.diagnose.inputs import Inputs
     from fleetvet.pipeline import Run, execute
 
+    gc.set_threshold(2_000_000)  # what it makes lasts until it ends, so collecting would only take time
     inputs = Inputs.load(config, sources=sources, rules=rules, baseline=baseline, spec=spec, out=out)
     if not inputs.config.sources:
         raise InputError(_NO_SOURCE)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -111,10 +112,15 @@ def _rows_by_group(fleet: Fleet, group_of: dict[str, str]) -> dict[str, Indices]
 
 
 def _metric_distribution(fleet: Fleet, rows: Indices, series: Series) -> Plot | None:
-    sample = rows if len(rows) <= MOST_SAMPLED else np.random.default_rng(0).choice(rows, MOST_SAMPLED, replace=False)
+    sample = rows if len(rows) <= MOST_SAMPLED else rows[_sample_of(len(rows))]
     repeats = fleet.matrix.by_key(series.columns, sample).T
     found = _distribution(median(repeats) if len(series.columns) > 1 else repeats[:, 0], "metric")
     return found and found | {"sampled": len(sample) < len(rows)}
+
+
+@lru_cache(16)
+def _sample_of(nodes: int) -> Indices:
+    return np.random.default_rng(0).choice(nodes, MOST_SAMPLED, replace=False)
 
 
 def _distribution(values: Floats, kind: str) -> Plot | None:
