@@ -237,7 +237,9 @@ def _bounds(demands: Demands) -> Iterator[tuple[Pattern, Bound]]:
 
 def _matching(fleet: Fleet, series: Sequence[Series], pattern: Pattern) -> tuple[list[Series], list[Series]]:
     """Those of single nodes, and those of runs over several."""
-    figures = (item for item in series if item.key.metric != keys.RETURN_CODE)
+    opening = pattern.opening  # a drafted spec has a pattern for each metric, and this spares nearly all searches
+    near = (item for item in series if item.name.startswith(opening) or fleet.keys[item.columns[0]].startswith(opening))
+    figures = (item for item in near if item.key.metric != keys.RETURN_CODE)
     found = [item for item in figures if pattern.search(item.name) or pattern.search(fleet.keys[item.columns[0]])]
     together = [item for item in found if keys.family_of(item.key.benchmark) in keys.GROUP_FAMILIES]
     return [item for item in found if item not in together] if together else found, together

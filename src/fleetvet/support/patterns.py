@@ -15,6 +15,8 @@ _FREE_SECONDS = 1e-4  # not counted per search, so that a cheap pattern may sear
 _LEAST_COUNT = re.compile(r"\{([0-9]+)")
 # Plain text to `re`, but to `regex` fuzzy matching, a{e<2}, and POSIX classes, [[:digit:]].
 _EXTENSION = re.compile(r"\\N\{[^}]{,100}\}|\\.|(\{(?![0-9]*+,[0-9]*\}|[0-9]+\})|(?<=\[):)", re.DOTALL)
+_OPENING = re.compile(r"\^([\w/:-]*)(?![*+?{])")
+_SIMPLE_GROUP = re.compile(r"\([^()\[\]\\]*\)")
 
 
 class Pattern(str):
@@ -23,6 +25,7 @@ class Pattern(str):
     origin: str
     flags: int
     groups: int
+    opening: str  # all that it finds begins with this
     _found: dict[str, Spans | None]
     _seconds: float
 
@@ -37,12 +40,16 @@ class Pattern(str):
             raise ValueError(f"{text} is not a regular expression: {error}") from error
         # `regex` unrolls counted repeats such as {8}, so limit their product.
         PATTERN_REPEATS.check(math.prod(int(count) or 1 for count in _LEAST_COUNT.findall(text)))
+        is_anchored = not flags and "|" not in _SIMPLE_GROUP.sub("", text) and "(?" not in text
+        self.opening = found[1] if is_anchored and (found := _OPENING.match(text)) else ""
         return self
 
     def __reduce__(self) -> Any:
         return Pattern, (str(self), self.origin, self.flags)
 
     def search(self, name: str) -> Spans | None:
+        if not name.startswith(self.opening):
+            return None
         if name not in self._found:
             search, start = self._search, thread_time()
             try:
