@@ -29,9 +29,9 @@ def status(
 ) -> None:
     """Show each node now: its verdict, open incidents, tests and waivers.
 
-    The exit status is 1 if one of them is fail or unknown.
+    The exit status is 1 if one of them is fail or unknown, or a switch has an open incident.
     """
-    from fleetvet.state.status import present_state, status_of
+    from fleetvet.state.status import incident_row, present_state, status_of
     from fleetvet.support.nodesets import fold
 
     until = read_time(as_of)
@@ -43,8 +43,9 @@ def status(
             cause = "is retired or renamed" if state.node(name).retired_at else f"is in no run{suggest(name, rows)}"
             raise InputError(f"the node {name} {cause}")
     rows = {name: rows[name] for name in sorted(names, key=lambda name: VERDICTS.index(rows[name]["verdict"]))}
+    switches = [incident_row(incident) for incident in state.open_incidents if incident.switch and not nodes]
     if as_json:
-        print_json({"as_of": now, "nodes": rows, "damage": [finding.message for finding in damage]})
+        print_json({"as_of": now, "nodes": rows, "switches": switches, "damage": [one.message for one in damage]})
     else:
         alike = defaultdict(list)  # a fleet's healthy nodes are a few lines
         for name, row in rows.items():
@@ -57,10 +58,10 @@ def status(
         print_columns(("Nodes", "Verdict", "Since (UTC)", "Details"), lines)
         counts = Counter(row["verdict"] for row in rows.values())
         print("\n" + (", ".join(f"{count:,} {verdict}" for verdict, count in counts.items()) or "No node is known."))
-        for incident in (one for one in state.open_incidents if one.switch and not nodes):
-            print(printable(f"Switch {incident.switch}, incident {incident.id}: {incident.opened_by.message}"))
+        for row in switches:
+            print(printable(f"Switch {row['switch']}, incident {row['id']}: {row['message']}"))
     _tell_of(damage)
-    raise typer.Exit(any(row["verdict"] in ("fail", "unknown") for row in rows.values()))
+    raise typer.Exit(bool(switches) or any(row["verdict"] in ("fail", "unknown") for row in rows.values()))
 
 
 def _details(row: Row, now: datetime, in_full: bool) -> list[str]:
