@@ -14,7 +14,7 @@ KUBERNETES := .venv/kubernetes
 # A file's tests share their servers, so they stay together.
 IN_PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint oldest missing-packages kubernetes
+.PHONY: demo test quick lint oldest missing-packages kubernetes
 
 # Status 1 says that the planted faults were found.
 demo: .venv/installed
@@ -23,6 +23,9 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest $(IN_PARALLEL)
 	@test -z "$(MISSING)" || echo "Some tests were skipped. To run them, install these Debian packages: $(MISSING)"
+
+quick: .venv/installed-dev
+	$(BIN)/pytest $(IN_PARALLEL) --quiet -m quick
 
 missing-packages:
 	@echo $(MISSING)

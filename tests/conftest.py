@@ -11,6 +11,24 @@ os.environ.pop("PREFECT_API_URL", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# `make quick`: from the readers to the verdicts, with no server.
+QUICK = ("tests/collect/", "tests/diagnose/", "tests/model/", "tests/spec/", "tests/state/", "tests/cli/test_advice")
+SLOW = (
+    "test_cuts",
+    "test_sftp",
+    "test_plugins",
+    "test_real_trace",
+    "test_state_machine",
+    "test_past",
+    "test_group_runs",
+)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(QUICK) and item.path.stem not in SLOW and "prefect_server" not in item.fixturenames:
+            item.add_marker(pytest.mark.quick)
+
 
 @pytest.fixture(scope="session")
 def prefect_server(tmp_path_factory):

@@ -66,7 +66,8 @@ def test_demo_and_run(installed, tmp_path, prefect_env):
     suggested = done.stdout.rpartition("fleetvet ")[2].split()
     assert "22% slow" in run(installed / "fleetvet", *suggested, **options).stdout
     document = verdicts_in(tmp_path / "fleetvet-demo")
-    assert [it["verdict"] for node, it in document["nodes"].items() if not node.startswith("synthetic")] == ["pass"]
+    [own] = [it for node, it in document["nodes"].items() if not node.startswith("synthetic")]
+    assert [it["check"] for it in own["findings"] if it["severity"] != "info"] == ["reference"]  # it has no peer
     assert run(installed / "fleetvet", "run", "fleetvet-demo/synthetic-results", **options).returncode == 1
     for out, nodes in (("fleetvet-demo", 65), ("fleetvet-out", 63)):
         verdicts = [node["verdict"] for node in verdicts_in(tmp_path / out)["nodes"].values()]

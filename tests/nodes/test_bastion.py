@@ -1,6 +1,7 @@
 """Many nodes behind one sshd with its stock limits, which drops connections beyond ten that are starting."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -52,7 +53,7 @@ def test_collection_goes_through_too_and_a_node_that_is_down_is_not_waited_for(t
 @pytest.mark.parametrize("is_revoked", [False, True])
 def test_sftp_reads_past_the_markers_of_known_hosts(tmp_path, bastion, monkeypatch, is_revoked):
     folder = bastion[0] / "nodes"
-    port = (folder / "sshd_config").read_text().split()[1].rpartition(":")[2]
+    port = re.search(r"ListenAddress 127.0.0.1:([0-9]+)", (folder / "sshd_config").read_text())[1]
     key, other = ((folder / f"{name}.pub").read_text() for name in ("host", "user"))
     (tmp_path / ".ssh").mkdir()
     lines = f"@cert-authority *.example.com {other}nonsense\n@revoked * {key if is_revoked else other}"

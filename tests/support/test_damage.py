@@ -142,7 +142,7 @@ def test_no_repeat_takes_quadratic_time(tmp_path, capped):
     }
     assert all(len(text) > 1_000_000 for own in files.values() for text in own.values())
     capped("check", made.write_nodes(tmp_path, files) / "nodes", "--out", tmp_path / "out")
-    assert verdicts_in(tmp_path / "out")["nodes"].keys() == files.keys()
+    assert verdicts_in(tmp_path / "out")["nodes"].keys() == {*files, "a", "b"}  # the hosts of the pair
 
 
 def test_what_people_write_takes_no_quadratic_time(tmp_path, capped):

@@ -25,6 +25,8 @@ from fleetvet.verify.matmul.check import check_cases
 from fleetvet.verify.matmul.suites import load_suite
 from fleetvet.verify.survey import survey_machine
 
+pytestmark = pytest.mark.skipif(torch.backends.cuda.is_built(), reason="a GPU build of torch asks for the real driver")
+
 DTYPES = {
     "H100": {"fp32", "tf32", "fp16", "bf16", "fp64", "fp8"},
     "MI300X": {"fp32", "tf32", "fp16", "bf16", "fp64", "fp8"},

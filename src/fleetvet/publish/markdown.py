@@ -42,7 +42,7 @@ def _details(results: Results) -> Iterator[str]:
     yield from _section("Nodes that do not pass", ["Node", "Verdict", "Change", "Age", "Why"], not_passing)
 
     drained = [(node, verdict[node], reason) for node, reason in results.already_drained.items()]
-    yield from _section("Already drained in Slurm", ["Node", "Verdict", "Slurm's reason"], drained)
+    yield from _section("Already drained", ["Node", "Verdict", "The scheduler's reason"], drained)
 
     if results.attendance:
         oldest = sorted(results.attendance.carried_over, key=lambda node: results.measured_at.get(node, results.as_of))

@@ -36,6 +36,10 @@ class PatientS3(S3FileSystem):  # type: ignore[misc]
         """A connection may also break in the middle of a body."""
         return await _outlast(partial(super()._cat_file, *arguments, **options))
 
+    async def _lsdir(self, *arguments: Any, **options: Any) -> Any:
+        """Listing pages through the client itself."""
+        return await _outlast(partial(super()._lsdir, *arguments, **options))
+
 
 class _Outage(ConnectionError):
     """It has been waited for already."""

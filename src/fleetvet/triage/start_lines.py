@@ -25,6 +25,11 @@ def _nccl_tests_start(cursor: Cursor, found: Found) -> None:
     cursor.announce(0, Place(found[3], int(found[1]), None, int(found[4])), int(found[2]))
 
 
+def _gloo_start(cursor: Cursor, found: Found) -> None:
+    """In torch 2.9, nothing else tells that a hung last rank exists."""
+    cursor.announce(int(found[1]) + 1, Place())
+
+
 def _nccl_addresses(cursor: Cursor, _found: Found) -> None:
     if host := cursor.origin.host:
         cursor.log.seen.host_of_address |= dict.fromkeys(_ADDRESS.findall(cursor.text), host)
@@ -49,6 +54,7 @@ RULES = [
             _nccl_start,
         ),
         ("#  Rank ", rf"Rank +({NUMBER}) .*Pid +({NUMBER}) on +({HOST}) device +({NUMBER})", _nccl_tests_start),
+        ("[Gloo] Rank ", rf"is connected to ({NUMBER}) peer ranks", _gloo_start),
         ("INFO Bootstrap", "Using", _nccl_addresses),
         ("NET/IB : Using", "OOB", _nccl_addresses),
         ("NODELIST", r"SLURM_(?:JOB_)?NODELIST ?[=:] ?['\"]?([\w.,\[\]-]+)", _slurm_nodes),
