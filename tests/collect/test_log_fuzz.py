@@ -13,7 +13,21 @@ from fleetvet.records import verdict_of
 from fleetvet.support.limits import FINDINGS
 
 LINES = [BOOT, OFF_THE_BUS, BAD_CPU, DEAD_ADAPTER, *firmware_record("fatal", "memory"), *sxid(20034, "Fatal, Link 3")]
-JUNK = ["\0", "\r", "\n", "é", "²", "-- Boot ", "9" * 30, "Feb 30 25:61:61 ", "2027-13-45T99:00:00Z ", ": ", "|", "[", "-" * 16]
+JUNK = [
+    "\0",
+    "\r",
+    "\n",
+    "é",
+    "²",
+    "-- Boot ",
+    "9" * 30,
+    "Feb 30 25:61:61 ",
+    "2027-13-45T99:00:00Z ",
+    ": ",
+    "|",
+    "[",
+    "-" * 16,
+]
 
 
 def damaged(text, chance):

@@ -227,7 +227,7 @@ def test_a_real_cluster(tmp_path, benchmark):
     medians = pd.read_csv(path).groupby(["node", "device"]).value.median()
     slowest = (medians / medians.median() - 1).groupby("node").max()
     verdicts = pd.Series(checked(tmp_path, sources=str(path)).verdicts.verdict)[slowest.index]
-    assert verdicts[slowest > 0.1].isin(["warn", "fail"]).all()
+    assert (verdicts[slowest > 0.1] == "fail").all()
     assert not (verdicts[slowest <= 0.04] == "fail").any()
     assert (verdicts[slowest <= 0.02] == "pass").mean() >= 0.9
 

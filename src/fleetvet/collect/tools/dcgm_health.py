@@ -78,4 +78,6 @@ def _report(run: Parsed, incident: _Incident) -> None:
     if severity == "unknown" and incident.health == "Warning":
         severity = "warn"
     message = f"DCGM's watch reports {fault.means}{on_device('gpu', gpu)}: {quote(words)}"
-    run.find("health", severity, message, "Check whether it is built that way." if fault.unless_usual else fault.action, gpu)
+    run.find(
+        "health", severity, message, "Check whether it is built that way." if fault.unless_usual else fault.action, gpu
+    )

@@ -117,13 +117,19 @@ class _Search:
     def _hit(self, at: Hit, backing: str, clear: float, to_warn: float, to_fail: float, fail: float = 0) -> Hit:
         """`at` says where and how large the loss is. `to_warn` and `to_fail` are in spreads, like `clear`."""
         spread = at.loss / clear
-        warns_from, fails_from = max(self.warn, to_warn * spread), max(fail or self.fail, to_fail * spread)
+        clear_from = to_fail * spread
+        if backing in (SIBLINGS, REPEATS) and not at.is_isolated:
+            clear_from = self._despite_tail(clear_from, FAR_DOWN)
+        warns_from, fails_from = max(self.warn, to_warn * spread), max(fail or self.fail, clear_from)
         severity: Severity | None = "fail" if at.loss >= fails_from else "warn" if at.loss >= warns_from else None
-        twice = self.twice * spread
-        twice = self.few * spread if at.is_isolated else min(twice, max(twice / self.tail, LONGEST_TAIL * self.fail))
+        twice = self.few * spread if at.is_isolated else self._despite_tail(self.twice * spread, LONGEST_TAIL)
         doubt_from = max(self.fail if at.is_isolated or self.siblings.warn_only else self.warn, IN_DOUBT_FROM * twice)
         hit = at._replace(severity=severity, backing=backing, warns_from=warns_from, fails_from=fails_from)
         return hit._replace(doubt_from=doubt_from, twice_from=max(self.fail, twice))
+
+    def _despite_tail(self, threshold: float, most: float) -> float:
+        """A slow tail raises a threshold to at most `most` times `fail_from`."""
+        return min(threshold, max(threshold / self.tail, most * self.fail))
 
     def _alone(self, node: int, device: Device, series: Indices) -> Iterator[Hit]:
         """The device has one reading, though perhaps in several forms."""
