@@ -186,3 +186,12 @@ def test_a_tools_table_in_a_compressed_verify_result(tmp_path):
     (tmp_path / "verify-result.json.gz").write_bytes(gzip.compress(result.to_json().encode()))
     fleet = collect([str(tmp_path)])
     assert (fleet.keys, fleet.findings) == (["site/bw"], [])
+
+
+@pytest.mark.parametrize("key", ["mem/uncorrectable_ecc", "mem/DBE_count:1", "burn/mismatches"])
+def test_a_benchmarks_count_of_hardware_errors_in_json_lines_fails_until_it_is_zero(tmp_path, key):
+    def lines(errors):
+        return [{"node": f"n{n}", "gemm/a_flops": 100 + n / 50, key: errors * (n == 5)} for n in range(8)]
+
+    assert (not_passing(stored(tmp_path, lines(3))), open_on(tmp_path)) == ({"n5": "fail"}, ["n5"])
+    assert (not_passing(stored(tmp_path, lines(0), 1)), open_on(tmp_path)) == ({}, [])

@@ -49,6 +49,7 @@ _COUNTS: dict[Count, re.Pattern[str]] = {
         r"|\A((n|num|tests?|checks?)_)?(err(or)?|fail(ed)?)(_(tests|checks|runs|gpus))?\Z"
     ),
 }
+HARDWARE_ERRORS = _COUNTS["hardware errors"]
 # SuperBench's own names, which have checks of their own; settings; and the pager's everyday events.
 _NO_COUNT = re.compile(
     r"\Areturn_code\Z|\Agpu_((un)?corrected_ecc|remap)"

@@ -7,6 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from fleetvet.collect.outcomes import HARDWARE_ERRORS, count_named, outcome_finding
+from fleetvet.collect.readers.superbench_summary import NODE_READER, READER
 from fleetvet.model import catalogue
 from fleetvet.model.faults import DEVICE_IDS, UNLESS_USUAL
 from fleetvet.model.fleet import Fleet
@@ -21,7 +23,7 @@ CHECKS_OF_RESULTS = re.compile(r"gpu_[0-9]+_pass|tests_pass|.*_correctness")
 
 def reported_findings(fleet: Fleet) -> list[Finding]:
     read = _beside_peers(fleet, list(_on_their_gpus(fleet)))
-    return [*read, *failed_benchmarks(fleet), *wrong_results(fleet), *_bad_counters(fleet)]
+    return [*read, *failed_benchmarks(fleet), *wrong_results(fleet), *_bad_counters(fleet), *_counted_errors(fleet)]
 
 
 def _bad_counters(fleet: Fleet) -> Iterator[Finding]:
@@ -30,6 +32,20 @@ def _bad_counters(fleet: Fleet) -> Iterator[Finding]:
         key, path = fleet.parsed[column], fleet.evidence_of(row, column).path
         for finding in counter_findings({key.metric: fleet.value(row, column)}, key.device, key.benchmark):
             yield replace(finding, node=fleet.nodes[row], benchmark=key.benchmark, evidence=path)
+
+
+def _counted_errors(fleet: Fleet) -> Iterator[Finding]:
+    """A benchmark's count of hardware errors in JSON. Its reader takes keys with a slash in bulk, and judges none."""
+    named = fleet.columns_where(f"(?i).*(?:{HARDWARE_ERRORS.pattern}).*").tolist()
+    counts = [
+        one for one in named if "/" in fleet.keys[one] and count_named(fleet.parsed[one].metric) == "hardware errors"
+    ]
+    cells = fleet.matrix.cells(counts)
+    for row, column in cells.positions(cells.values >= 1):
+        key, count, evidence = fleet.keys[column], fleet.value(row, column), fleet.evidence_of(row, column)
+        if evidence.reader in (READER.name, NODE_READER.name):
+            finding = outcome_finding(fleet.nodes[row], "fail", f"its {key} is {count:g}", key, count, 0)
+            yield replace(finding, evidence=evidence.path)
 
 
 def _on_their_gpus(fleet: Fleet) -> Iterator[Finding]:
