@@ -3,7 +3,7 @@ import os
 import pytest
 from disks import small_disk
 from hypothesis import settings
-from services import PrefectServer, ssh_server
+from services import PrefectServer, chromium, ssh_server
 
 os.environ |= {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1"}
 os.environ.pop("PREFECT_API_URL", None)
@@ -58,3 +58,10 @@ def ssh(tmp_path_factory):
 def disk(tmp_path):
     with small_disk(tmp_path / "disk") as mounted:
         yield mounted
+
+
+# Playwright keeps an event loop running in this thread, which must be gone before other modules' tests.
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as it:
+        yield it

@@ -20,7 +20,7 @@ import pytest
 import synthetic
 from engine import configure, state_of
 from playwright.sync_api import expect
-from services import PostgreSQL, chromium, listens, serving, wait_for
+from services import PostgreSQL, listens, serving, wait_for
 from support import fleetvet
 
 TOKEN = "t0ken-of-the-webhook"
@@ -65,12 +65,6 @@ def served(tmp_path_factory, database):
     env = os.environ | {"PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "3"}
     with serving(folder, env | {"PREFECT_SERVER_DATABASE_CONNECTION_URL": database.url}) as served:
         yield served
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture

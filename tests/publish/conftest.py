@@ -5,7 +5,6 @@ import pytest
 import synthetic
 from engine import checked
 from playwright.sync_api import expect
-from services import chromium
 
 from fleetvet.model.config import load_config
 from fleetvet.model.incidents import State
@@ -65,13 +64,6 @@ def published(tmp_path):
         return tmp_path / "out"
 
     return publish_here
-
-
-# Playwright keeps an event loop running in this thread, which must be gone before other modules' tests.
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as it:
-        yield it
 
 
 @pytest.fixture
